@@ -228,7 +228,10 @@ pub enum Pointee {
     Digest(Length),
     /// Several pieces of code, each stored as a digest. `lengths` names the parameter with their
     /// sizes; a piece without one is ended by a zero byte.
-    Digests { count: Length, lengths: Option<String> },
+    Digests {
+        count: Length,
+        lengths: Option<String>,
+    },
     /// A `pNext` chain of structs, each identified by its `stype`.
     Chain,
     /// OpenCL's `errcode_ret`, which is stored as the call's status.
@@ -246,5 +249,8 @@ pub enum Length {
     /// A parameter points to the capacity, which the call replaces by a count. The smaller holds.
     Updated(String),
     /// The smaller of an integer parameter and of the count that the call stores through another.
-    Returned { capacity: String, count: String },
+    Returned {
+        capacity: String,
+        count: String,
+    },
 }
