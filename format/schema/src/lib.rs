@@ -17,10 +17,12 @@
 
 mod cursor;
 mod keyword;
+mod layout;
 mod model;
 mod parse;
 mod print;
 
 pub use cursor::SyntaxError;
+pub use layout::StypeFamily;
 pub use model::*;
 pub use parse::{ParseError, parse_table};

@@ -1,0 +1,389 @@
+//! Turns ring records into chunks: pairs each entry with its exit, and folds runs of polls.
+
+use std::io;
+
+use crate::chunk::{self, ChunkHeader, Origin, Section};
+use crate::columns::TableWriter;
+use crate::note::Note;
+use crate::record::{self, Header, Tag};
+use crate::ring::Checkpoint;
+use crate::{FunctionId, HostTicks, Malformed, ThreadId, device, event};
+
+/// A longer poll is stored as a plain call, so that a run always fits in a checkpoint.
+const MAX_POLL_WORDS: usize = 32;
+
+const CUT_SHORT: Malformed = Malformed("a ring record is cut short");
+
+/// What one chunk of a ring leaves to the next.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Carry {
+    thread: ThreadId,
+    /// The `Enter` records of the calls that have not returned, outermost first.
+    open: Vec<Vec<u64>>,
+    polls: Option<Run>,
+    /// The latest time that the ring has shown.
+    now: u64,
+}
+
+/// Identical polls, one after the other.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Run {
+    function: u32,
+    /// Start, end, status, count, total, shortest, longest.
+    head: [u64; 7],
+    arguments: Vec<u64>,
+}
+
+impl Carry {
+    pub fn thread(&self) -> ThreadId {
+        self.thread
+    }
+
+    /// Records that bring a fresh carry to this state. Of calls nested too deeply for a
+    /// checkpoint, the outermost are left out.
+    pub fn to_records(&self) -> Vec<u64> {
+        let mut records = vec![Header::new(Tag::Thread, 2, self.thread.0).word(), self.now];
+        if let Some(Run {
+            function,
+            head,
+            arguments,
+        }) = &self.polls
+        {
+            records.push(Header::new(Tag::Polls, 8 + arguments.len(), *function).word());
+            records.extend(head.iter().chain(arguments));
+        }
+        let mut room = Checkpoint::CARRY_WORDS - records.len();
+        let fits = |enter: &&Vec<u64>| {
+            room.checked_sub(enter.len())
+                .map(|left| room = left)
+                .is_some()
+        };
+        let kept = self.open.iter().rev().take_while(fits).count();
+        records.extend(self.open[self.open.len() - kept..].iter().flatten());
+        records
+    }
+}
+
+pub struct Encoder {
+    events: TableWriter,
+    device_records: TableWriter,
+    notes: Vec<u8>,
+    /// The start of the chunk's first event, from which gaps count.
+    origin: u64,
+    previous_end: u64,
+    earliest: u64,
+    latest: u64,
+    compressor: zstd::bulk::Compressor<'static>,
+    section: Vec<u8>,
+    packed: Vec<u8>,
+}
+
+impl Encoder {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            events: TableWriter::new(),
+            device_records: TableWriter::new(),
+            notes: Vec::new(),
+            origin: 0,
+            previous_end: 0,
+            earliest: 0,
+            latest: 0,
+            compressor: zstd::bulk::Compressor::new(1)?,
+            section: Vec::new(),
+            packed: Vec::new(),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.device_records.is_empty() && self.notes.is_empty()
+    }
+
+    pub fn add_note(&mut self, note: &Note) {
+        self.add_note_lines(&note.to_json());
+    }
+
+    /// Adds notes that are already JSON, one a line.
+    pub fn add_note_lines(&mut self, lines: &[u8]) {
+        self.notes
+            .extend(lines.strip_suffix(b"\n").unwrap_or(lines));
+        self.notes.push(b'\n');
+    }
+
+    /// The notes of the chunk so far, one a line.
+    pub fn note_lines(&self) -> &[u8] {
+        &self.notes
+    }
+
+    /// The functions that the chunk so far mentions, some more than once.
+    pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
+        let calls = [event::CALL, event::POLLS, event::UNFINISHED];
+        let shapes = self
+            .events
+            .shapes()
+            .filter(move |shape| calls.contains(&shape.kind));
+        shapes.map(|shape| FunctionId(shape.id))
+    }
+
+    /// As [`add_stretch`](Self::add_stretch), with no bound on where records start.
+    pub fn add_records(&mut self, carry: &mut Carry, words: &[u64]) -> Result<usize, Malformed> {
+        self.add_stretch(carry, words, words.len())
+    }
+
+    /// Adds the records that start in the first `starts_within` words, and returns how many words
+    /// they took. A chunk holds one thread's records, so this stops early where another's begin:
+    /// finish the chunk, and go on.
+    pub fn add_stretch(
+        &mut self,
+        carry: &mut Carry,
+        words: &[u64],
+        starts_within: usize,
+    ) -> Result<usize, Malformed> {
+        let beyond = words.len().saturating_sub(starts_within);
+        let mut rest = words;
+        while rest.len() > beyond {
+            let (header, body, after) = record::split_first(rest).ok_or(CUT_SHORT)?;
+            // Nearly always a call's exit comes straight after its entry.
+            if header.is(Tag::Enter)
+                && after.len() > beyond
+                && let Some((exit, exit_body, after)) = record::split_first(after)
+                && (exit.is(Tag::Exit) || exit.is(Tag::PollExit))
+            {
+                self.add_call(carry, header, body, exit, exit_body)?;
+                rest = after;
+                continue;
+            }
+            if header.is(Tag::Thread) {
+                self.close(carry);
+                if !self.is_empty() {
+                    break;
+                }
+            }
+            self.add_lone_record(carry, header, body)?;
+            rest = after;
+        }
+        if !self.events.is_empty() {
+            carry.now = self.previous_end;
+        }
+        Ok(words.len() - rest.len())
+    }
+
+    #[inline(always)]
+    fn add_call(
+        &mut self,
+        carry: &mut Carry,
+        enter: Header,
+        enter_body: &[u64],
+        exit: Header,
+        exit_body: &[u64],
+    ) -> Result<(), Malformed> {
+        let ([start, inputs @ ..], [end, outputs @ ..]) = (enter_body, exit_body) else {
+            return Err(CUT_SHORT);
+        };
+        let (function, status) = (enter.payload(), u64::from(exit.payload()));
+        // A thread that moves to another core can see the counter step back by a few ticks.
+        let (start, end) = (*start, *end.max(start));
+        if exit.is(Tag::PollExit) && inputs.len() + outputs.len() <= MAX_POLL_WORDS {
+            self.add_poll(carry, function, [start, end, status], inputs, outputs);
+        } else {
+            if carry.polls.is_some() {
+                self.end_polls(carry);
+            }
+            let [gap, duration] = self.span(start, end);
+            self.events.push(
+                event::CALL,
+                function,
+                3,
+                [&[gap, duration, status], inputs, outputs],
+            );
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add_poll(
+        &mut self,
+        carry: &mut Carry,
+        function: u32,
+        [start, end, status]: [u64; 3],
+        inputs: &[u64],
+        outputs: &[u64],
+    ) {
+        let duration = end - start;
+        if let Some(run) = &mut carry.polls
+            && let [_, run_end, run_status, count, total, shortest, longest] = &mut run.head
+            && (run.function, *run_status) == (function, status)
+            && start >= *run_end
+            && run.arguments.iter().eq(inputs.iter().chain(outputs))
+        {
+            *run_end = end;
+            *count = count.saturating_add(1);
+            *total = total.saturating_add(duration);
+            *shortest = duration.min(*shortest);
+            *longest = duration.max(*longest);
+            return;
+        }
+        let mut arguments = self.end_polls(carry);
+        arguments.clear();
+        arguments.extend(inputs.iter().chain(outputs));
+        let head = [start, end, status, 1, duration, duration, duration];
+        carry.polls = Some(Run {
+            function,
+            head,
+            arguments,
+        });
+    }
+
+    fn add_lone_record(
+        &mut self,
+        carry: &mut Carry,
+        header: Header,
+        body: &[u64],
+    ) -> Result<(), Malformed> {
+        match (header.tag()?, body) {
+            (Tag::Enter, [_, ..]) => carry.open.push([&[header.word()], body].concat()),
+            (Tag::Exit | Tag::PollExit, _) => {
+                // An exit has no entry in a child that was forked inside a call.
+                if let Some(enter) = carry.open.pop() {
+                    self.add_call(carry, Header(enter[0]), &enter[1..], header, body)?;
+                }
+            }
+            (Tag::Thread, &[now]) => (carry.thread, carry.now) = (ThreadId(header.payload()), now),
+            (Tag::Note, _) => {
+                let json = bytemuck::cast_slice(body).get(..header.payload() as usize);
+                self.add_note_lines(json.ok_or(CUT_SHORT)?);
+            }
+            (Tag::Device, [_, ..]) => {
+                let kind = header.payload();
+                self.device_records.push(
+                    kind,
+                    0,
+                    device::plain_columns(kind).min(body.len()),
+                    [body],
+                );
+            }
+            (Tag::Stall, &[start, end]) => {
+                // A stall within a run of polls is part of the run's span, and ends before it.
+                let times = self.span(start, end.max(start));
+                self.events.push(event::STALL, 0, 2, [&times]);
+            }
+            (Tag::Loss, &[calls, device_records]) => self.add_loss(carry, calls, device_records),
+            (Tag::Polls, _) => {
+                let (head, arguments) = body.split_first_chunk().ok_or(CUT_SHORT)?;
+                let (function, arguments) = (header.payload(), arguments.to_vec());
+                carry.polls = Some(Run {
+                    function,
+                    head: *head,
+                    arguments,
+                });
+            }
+            _ => return Err(CUT_SHORT),
+        }
+        Ok(())
+    }
+
+    /// The open calls are lost too, since their exits may have been dropped. An exit that was is
+    /// not among `calls`.
+    pub fn add_loss(&mut self, carry: &mut Carry, calls: u64, device_records: u64) {
+        self.end_polls(carry);
+        let calls = calls.saturating_add(carry.open.drain(..).count() as u64);
+        let now = if self.events.is_empty() {
+            carry.now
+        } else {
+            self.previous_end
+        };
+        let times = self.span(now, now);
+        self.events
+            .push(event::LOSS, 0, 4, [&times, &[calls, device_records]]);
+    }
+
+    /// Stores the run of polls that was being held back. Returns its buffer, for the next.
+    pub fn end_polls(&mut self, carry: &mut Carry) -> Vec<u64> {
+        let Some(Run {
+            function,
+            head,
+            arguments,
+        }) = carry.polls.take()
+        else {
+            return Vec::new();
+        };
+        let [start, end, status, count, ..] = head;
+        let times = self.span(start, end);
+        if count == 1 {
+            self.events
+                .push(event::CALL, function, 3, [&times, &[status], &arguments]);
+        } else {
+            self.events
+                .push(event::POLLS, function, 7, [&times, &head[2..], &arguments]);
+        }
+        arguments
+    }
+
+    /// Stores all that was held back: the thread will add nothing more.
+    pub fn close(&mut self, carry: &mut Carry) {
+        self.end_polls(carry);
+        for enter in carry.open.drain(..) {
+            let times = self.span(enter[1], enter[1]);
+            self.events.push(
+                event::UNFINISHED,
+                Header(enter[0]).payload(),
+                2,
+                [&times, &enter[2..]],
+            );
+        }
+    }
+
+    /// The gap and duration of the next event.
+    #[inline(always)]
+    fn span(&mut self, start: u64, end: u64) -> [u64; 2] {
+        if self.events.is_empty() {
+            (self.origin, self.previous_end, self.earliest, self.latest) =
+                (start, start, start, end);
+        }
+        self.earliest = self.earliest.min(start);
+        self.latest = self.latest.max(end);
+        let gap = start.wrapping_sub(std::mem::replace(&mut self.previous_end, end));
+        [gap, end.wrapping_sub(start)]
+    }
+
+    /// Appends the chunk to `out`, unless it is empty, and starts the next.
+    pub fn finish_chunk(&mut self, origin: Origin, out: &mut Vec<u8>) -> io::Result<()> {
+        let (first, last) = if self.events.is_empty() {
+            (0, 0)
+        } else {
+            (self.earliest, self.latest)
+        };
+        let mut sections = Vec::new();
+        self.packed.clear();
+        for kind in [chunk::NOTES, chunk::EVENTS, chunk::DEVICE_RECORDS] {
+            self.section.clear();
+            match kind {
+                chunk::NOTES if !self.notes.is_empty() => self.section.append(&mut self.notes),
+                chunk::EVENTS if !self.events.is_empty() => {
+                    self.section.extend(self.origin.to_le_bytes());
+                    self.events.finish(&mut self.section);
+                }
+                chunk::DEVICE_RECORDS if !self.device_records.is_empty() => {
+                    self.device_records.finish(&mut self.section);
+                }
+                _ => continue,
+            }
+            sections.push(Section::pack(
+                kind,
+                &self.section,
+                &mut self.compressor,
+                &mut self.packed,
+            )?);
+        }
+        if !sections.is_empty() {
+            ChunkHeader {
+                origin,
+                first: HostTicks(first),
+                last: HostTicks(last),
+                sections,
+            }
+            .write(out);
+            out.extend(&self.packed);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! Notes: the rare facts of a trace, each one JSON object. A reader skips kinds and fields that it
+//! does not know, and reading a note twice changes nothing.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DeviceId, FunctionId, HostNanos, HostTicks, LabelId, QueueId, ThreadId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "note", rename_all = "snake_case")]
+pub enum Note {
+    Process(Process),
+    Clock(ClockPair),
+    Thread {
+        id: ThreadId,
+        name: String,
+    },
+    /// A function's line of the call table.
+    Function {
+        id: FunctionId,
+        line: String,
+    },
+    /// An enum's or struct's line of the call table.
+    Type {
+        line: String,
+    },
+    Library(Library),
+    Loader(Loader),
+    Device(Device),
+    Queue(Queue),
+    Label(Label),
+    /// Something that the user must know to trust the trace.
+    Problem {
+        text: String,
+    },
+    /// The process reached its exit, and all that came before is in the file.
+    End {
+        at: HostTicks,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    /// The executable's path.
+    pub program: String,
+    pub command_line: Vec<String>,
+    pub host: String,
+    pub pid: u32,
+    pub parent_pid: u32,
+    /// Shared by all processes of one trace.
+    pub run: String,
+    /// When recording began, at the first traced call, in nanoseconds since 1970.
+    pub started_unix_ns: u64,
+    pub tracer_version: String,
+    /// Only the variables that steer loaders and drivers.
+    pub environment: BTreeMap<String, String>,
+    /// With rings in memory: how much a killed process may lose.
+    pub loss_window_ms: Option<u32>,
+}
+
+/// The tracer's clock and the system's, read together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockPair {
+    pub ticks: HostTicks,
+    pub monotonic_raw: HostNanos,
+    pub boottime_ns: u64,
+    pub unix_ns: u64,
+}
+
+/// A part of the software stack that was mapped into the process.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Library {
+    /// `loader`, `layer`, `driver` or `compiler`.
+    pub role: String,
+    /// With symbolic links resolved.
+    pub path: String,
+    /// In hexadecimal; absent if the library has none.
+    pub build_id: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Loader {
+    pub name: String,
+    pub version: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Device {
+    pub id: DeviceId,
+    /// `OpenCL` or `Level Zero`.
+    pub api: String,
+    pub name: String,
+    pub uuid: Option<String>,
+    /// As `0000:03:00.0`.
+    pub pci_address: Option<String>,
+    pub driver_version: String,
+    /// OpenCL's platform name and version, or Level Zero's API version.
+    pub platform: String,
+    /// The device that this one is a tile or partition of.
+    pub parent: Option<DeviceId>,
+    /// The nominal rate of its [`DeviceTicks`](crate::DeviceTicks).
+    pub ticks_per_second: u64,
+    /// How many low bits of its ticks count, from 1 to 64.
+    pub valid_bits: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Queue {
+    pub id: QueueId,
+    pub device: DeviceId,
+    /// The program's handle for it. Drivers reuse handles; ids are unique.
+    pub handle: u64,
+    /// `queue` or `immediate list`.
+    pub kind: String,
+}
+
+/// The name of a device command.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Label {
+    pub id: LabelId,
+    pub category: Category,
+    /// A kernel's name as its driver spells it, or else the function that made the command.
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Category {
+    Kernel,
+    /// Copies, reads, writes, maps and migrations.
+    Transfer,
+    Fill,
+    /// Barriers and markers.
+    Barrier,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+impl Note {
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a note holds only strings, numbers and maps by string")
+    }
+}

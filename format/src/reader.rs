@@ -1,0 +1,237 @@
+//! Reads a trace file chunk by chunk, in little memory, whatever state it is in.
+
+mod arguments;
+mod clock;
+mod definitions;
+mod recovery;
+mod scan;
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use arguments::{Argument, DecodedCall, Schema, Value};
+pub use clock::HostClock;
+pub use definitions::Definitions;
+
+use crate::chunk::{self, ChunkHeader, FILE_HEADER_BYTES, FILE_MAGIC};
+use crate::columns::Table;
+use crate::{Detail, DeviceRecord, EventBatch, FORMAT_VERSION, HostTicks, ThreadId};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the file is empty")]
+    Empty,
+    #[error("the file is not an xputrace trace")]
+    Foreign,
+    #[error("the file ends within its header")]
+    CutOff,
+    #[error("the file has format version {found}, and this release reads up to {FORMAT_VERSION}")]
+    NewerFormat { found: u32 },
+}
+
+/// A reason why a file that opened may not tell the whole story.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Warning {
+    #[error("{bytes} bytes are damaged or cut off, and the records in them are missing")]
+    Damaged { bytes: u64 },
+    #[error("it has no end, and no .rings file lies beside it, so its last records are missing")]
+    NoEnd,
+    #[error("the last records of a thread are missing: {0}")]
+    RingUnreadable(String),
+    #[error("{0} definitions cannot be understood")]
+    BadNotes(u64),
+}
+
+/// One process's part of a trace. It keeps no file open.
+pub struct TraceFile {
+    path: PathBuf,
+    chunks: Vec<Chunk>,
+    definitions: Definitions,
+    warnings: Vec<Warning>,
+}
+
+/// A stretch of one thread's records, which can be read without any other.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    header: ChunkHeader,
+    place: Place,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    File { offset: u64 },
+    Recovered(Arc<[u8]>),
+}
+
+impl Chunk {
+    pub fn thread(&self) -> ThreadId {
+        self.header.origin.thread
+    }
+
+    /// The earliest start and the latest end of its events, if it has any.
+    pub fn event_span(&self) -> Option<(HostTicks, HostTicks)> {
+        self.has(chunk::EVENTS)
+            .then_some((self.header.first, self.header.last))
+    }
+
+    pub fn has_device_records(&self) -> bool {
+        self.has(chunk::DEVICE_RECORDS)
+    }
+
+    /// Its size in the file.
+    pub fn bytes(&self) -> u64 {
+        self.header.chunk_size()
+    }
+
+    fn has(&self, kind: u32) -> bool {
+        self.header
+            .sections
+            .iter()
+            .any(|section| section.kind == kind)
+    }
+}
+
+impl TraceFile {
+    /// Indexes the file and reads its notes. What a killed process left in the `.rings` file
+    /// beside it becomes further chunks; neither file is changed.
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        let mut reader = ChunkReader::open(path)?;
+        check_file_header(&mut reader.file)?;
+        let (mut chunks, mut damaged) = scan::find_chunks(&mut reader.file)?;
+        let mut definitions = Definitions::default();
+        let mut warnings = Vec::new();
+
+        let recovered = recovery::recover(path, &chunks, &mut definitions, &mut warnings);
+        let has_rings = recovered.is_some();
+        chunks.extend(recovered.into_iter().flatten());
+        for chunk in &chunks {
+            match reader.section(chunk, chunk::NOTES) {
+                Ok(notes) => definitions.add_note_lines(&notes.unwrap_or_default()),
+                Err(_) => damaged += chunk.bytes(),
+            }
+        }
+        definitions.finish();
+
+        if damaged > 0 {
+            warnings.push(Warning::Damaged { bytes: damaged });
+        }
+        if definitions.end.is_none() && !has_rings {
+            warnings.push(Warning::NoEnd);
+        }
+        if definitions.bad_notes > 0 {
+            warnings.push(Warning::BadNotes(definitions.bad_notes));
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            chunks,
+            definitions,
+            warnings,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The chunks of each thread are in the order of their records.
+    pub fn chunks(&self) -> &[Chunk] {
+        &self.chunks
+    }
+
+    pub fn definitions(&self) -> &Definitions {
+        &self.definitions
+    }
+
+    /// What opening found. Damage within a chunk shows when the chunk is read.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    pub fn reader(&self) -> io::Result<ChunkReader> {
+        ChunkReader::open(&self.path)
+    }
+}
+
+fn check_file_header(file: &mut File) -> Result<(), OpenError> {
+    let mut header = Vec::new();
+    file.take(FILE_HEADER_BYTES as u64)
+        .read_to_end(&mut header)?;
+    if header.is_empty() {
+        return Err(OpenError::Empty);
+    } else if !FILE_MAGIC.starts_with(&header[..header.len().min(FILE_MAGIC.len())]) {
+        return Err(OpenError::Foreign);
+    }
+    let version = header
+        .get(FILE_MAGIC.len()..)
+        .and_then(|bytes| bytes.first_chunk());
+    match u32::from_le_bytes(*version.ok_or(OpenError::CutOff)?) {
+        0 => Err(OpenError::Foreign),
+        found if found > FORMAT_VERSION => Err(OpenError::NewerFormat { found }),
+        _ => Ok(()),
+    }
+}
+
+/// An open file, from which one thread reads chunks. An error costs only that chunk.
+pub struct ChunkReader {
+    file: File,
+    decompressor: zstd::bulk::Decompressor<'static>,
+    stored: Vec<u8>,
+}
+
+impl ChunkReader {
+    fn open(path: &Path) -> io::Result<Self> {
+        let (file, decompressor) = (File::open(path)?, zstd::bulk::Decompressor::new()?);
+        Ok(Self {
+            file,
+            decompressor,
+            stored: Vec::new(),
+        })
+    }
+
+    pub fn events(&mut self, chunk: &Chunk, detail: Detail) -> io::Result<EventBatch> {
+        match self.section(chunk, chunk::EVENTS)? {
+            Some(bytes) => Ok(EventBatch::decode(&bytes, detail)?),
+            None => Ok(EventBatch::default()),
+        }
+    }
+
+    pub fn device_records(&mut self, chunk: &Chunk) -> io::Result<Vec<DeviceRecord>> {
+        let Some(bytes) = self.section(chunk, chunk::DEVICE_RECORDS)? else {
+            return Ok(Vec::new());
+        };
+        let table = Table::decode(&bytes, false)?;
+        let rows = (0..table.len()).map(|index| table.row(index));
+        Ok(rows
+            .filter_map(|(shape, row)| DeviceRecord::from_row(shape, row))
+            .collect())
+    }
+
+    fn section(&mut self, chunk: &Chunk, kind: u32) -> io::Result<Option<Vec<u8>>> {
+        let mut start = chunk.header.size();
+        for section in &chunk.header.sections {
+            let size = section.stored_bytes as usize;
+            if section.kind == kind {
+                let stored = match &chunk.place {
+                    Place::Recovered(bytes) => &bytes[start..start + size],
+                    Place::File { offset } => {
+                        self.stored.resize(size, 0);
+                        read_at(&mut self.file, offset + start as u64, &mut self.stored)?;
+                        &self.stored
+                    }
+                };
+                return section.unpack(stored, &mut self.decompressor).map(Some);
+            }
+            start += size;
+        }
+        Ok(None)
+    }
+}
+
+fn read_at(file: &mut File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(buffer)
+}

@@ -1,0 +1,85 @@
+//! What a file's notes say, gathered for look-up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use xputrace_schema::Entry;
+
+use super::{HostClock, Schema};
+use crate::note::{ClockPair, Device, Label, Library, Loader, Note, Process, Queue};
+use crate::{DeviceId, FunctionId, HostTicks, LabelId, QueueId, ThreadId};
+
+/// In a damaged file, any id may lack its definition.
+#[derive(Default)]
+pub struct Definitions {
+    pub process: Process,
+    pub clock: HostClock,
+    pub schema: Schema,
+    pub threads: BTreeMap<ThreadId, String>,
+    pub libraries: BTreeSet<Library>,
+    pub loaders: BTreeSet<Loader>,
+    pub devices: BTreeMap<DeviceId, Device>,
+    pub queues: BTreeMap<QueueId, Queue>,
+    pub labels: BTreeMap<LabelId, Label>,
+    pub problems: BTreeSet<String>,
+    /// When the process exited. `None` if it was killed, ran another program, or still runs.
+    pub end: Option<HostTicks>,
+    pub(super) bad_notes: u64,
+    clock_pairs: Vec<ClockPair>,
+}
+
+impl Definitions {
+    pub(super) fn add_note_lines(&mut self, lines: &[u8]) {
+        for line in lines
+            .split(|&byte| byte == b'\n')
+            .filter(|line| !line.is_empty())
+        {
+            match serde_json::from_slice(line) {
+                Ok(note) => self.add(note),
+                Err(_) => self.bad_notes += 1,
+            }
+        }
+    }
+
+    /// Adds a whole call table, in which a function's id is its place among the functions.
+    pub(super) fn add_table(&mut self, table: &str) {
+        let mut ids = (0..).map(FunctionId);
+        for line in table.lines() {
+            match line.split_once(' ') {
+                Some(("fn", _)) => self.add_entry(ids.next(), line),
+                Some(("enum" | "struct", _)) => self.add_entry(None, line),
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn finish(&mut self) {
+        self.clock = HostClock::fit(std::mem::take(&mut self.clock_pairs));
+    }
+
+    fn add(&mut self, note: Note) {
+        match note {
+            Note::Process(process) => self.process = process,
+            Note::Clock(pair) => self.clock_pairs.push(pair),
+            Note::Thread { id, name } => drop(self.threads.insert(id, name)),
+            Note::Function { id, line } => self.add_entry(Some(id), &line),
+            Note::Type { line } => self.add_entry(None, &line),
+            Note::Library(library) => drop(self.libraries.insert(library)),
+            Note::Loader(loader) => drop(self.loaders.insert(loader)),
+            Note::Device(device) => drop(self.devices.insert(device.id, device)),
+            Note::Queue(queue) => drop(self.queues.insert(queue.id, queue)),
+            Note::Label(label) => drop(self.labels.insert(label.id, label)),
+            Note::Problem { text } => drop(self.problems.insert(text)),
+            Note::End { at } => self.end = self.end.max(Some(at)),
+            Note::Unknown => {}
+        }
+    }
+
+    fn add_entry(&mut self, id: Option<FunctionId>, line: &str) {
+        match (line.parse(), id) {
+            (Ok(Entry::Function(function)), Some(id)) => self.schema.add_function(id, function),
+            (Ok(Entry::Enum(definition)), None) => self.schema.add_enum(definition),
+            (Ok(Entry::Struct(definition)), None) => self.schema.add_struct(definition),
+            _ => self.bad_notes += 1,
+        }
+    }
+}
