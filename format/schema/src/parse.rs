@@ -32,20 +32,7 @@ impl FromStr for Entry {
     type Err = SyntaxError;
 
     fn from_str(line: &str) -> Parsed<Self> {
-        let input = &mut Cursor::new(line);
-        let entry = if input.eat("enum") {
-            Entry::Enum(enumeration(input)?)
-        } else if input.eat("struct") {
-            Entry::Struct(structure(input)?)
-        } else if input.eat("fn") {
-            Entry::Function(function(input)?)
-        } else if input.eat("table") {
-            Entry::DispatchTable(dispatch_table(input)?)
-        } else {
-            return Err(input.error("`enum`, `struct`, `fn` or `table`"));
-        };
-        input.expect_end()?;
-        Ok(entry)
+        whole(line, entry)
     }
 }
 
@@ -53,10 +40,36 @@ impl FromStr for Type {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Parsed<Self> {
-        let input = &mut Cursor::new(text);
-        let parsed = ty(input, 0)?;
-        input.expect_end()?;
-        Ok(parsed)
+        whole(text, |input| ty(input, 0))
+    }
+}
+
+impl FromStr for Answer {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Parsed<Self> {
+        whole(text, answer)
+    }
+}
+
+fn whole<T>(text: &str, item: fn(&mut Cursor) -> Parsed<T>) -> Parsed<T> {
+    let input = &mut Cursor::new(text);
+    let item = item(input)?;
+    input.expect_end()?;
+    Ok(item)
+}
+
+fn entry(input: &mut Cursor) -> Parsed<Entry> {
+    if input.eat("enum") {
+        enumeration(input).map(Entry::Enum)
+    } else if input.eat("struct") {
+        structure(input).map(Entry::Struct)
+    } else if input.eat("fn") {
+        function(input).map(Entry::Function)
+    } else if input.eat("table") {
+        dispatch_table(input).map(Entry::DispatchTable)
+    } else {
+        Err(input.error("`enum`, `struct`, `fn` or `table`"))
     }
 }
 
