@@ -15,6 +15,9 @@ const SOURCE: &str = "\
 #include <level_zero/zet_intel_gpu_metric.h>
 ";
 
+/// Drivers up to 25.35 take a pointer where later ones take a `bool`, so no one wrapper fits.
+const UNSTABLE_FUNCTION: &str = "zetIntelMetricCalculateValuesExp";
+
 /// The headers do not say which struct goes with which `stype`.
 const CHAIN_MEMBERS: &[(&str, &str)] = &[
     (
@@ -50,7 +53,8 @@ pub fn chain_member(stype: &str) -> Option<&'static str> {
 
 /// Adds what the headers under `intel` declare beyond the standard ones under `include`.
 pub fn add_declarations(standard: &mut Declarations, include: &Path, intel: &Path) -> Result<()> {
-    let extended = c::parse("intel.cpp", SOURCE, &[intel, include])?;
+    let mut extended = c::parse("intel.cpp", SOURCE, &[intel, include])?;
+    extended.functions.remove(UNSTABLE_FUNCTION);
     add_missing(&mut standard.functions, extended.functions);
     add_missing(&mut standard.structs, extended.structs);
     add_missing(&mut standard.enums, extended.enums);

@@ -36,6 +36,7 @@ const OVERRIDES: &[(&str, &str)] = &[
     ("CL_KERNEL_(MAX|COMPILE)_NUM_SUB_GROUPS", "u64"),
     // Queries that are specified elsewhere.
     ("CL_ICDL_.*|CL_PLATFORM_ICD_SUFFIX_KHR", "text"),
+    ("CL_DEVICE_.*_NV", "u32"),
     ("CL_DEVICE_SUB_GROUP_SIZES_INTEL", "many(u64)"),
     (
         "CL_DEVICE_(IP_VERSION|ID|NUM_.*_PER_.*|NUM_SLICES)_INTEL",

@@ -63,6 +63,7 @@ impl Registry {
             let names = list.children().filter(|node| node.has_tag_name("enum"));
             let names = names.filter_map(|node| node.attribute("name"));
             names
+                .filter(|name| !name.contains("_RESERVED"))
                 .filter_map(|name| Some((name.to_owned(), *values.get(name)?)))
                 .collect()
         };
