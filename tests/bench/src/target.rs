@@ -1,0 +1,93 @@
+//! The project's speed targets, and whether a figure meets one.
+
+use crate::markdown::Table;
+use crate::samples::figure;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    measure: &'static str,
+    limit: f64,
+    unit: &'static str,
+}
+
+const fn at_most(measure: &'static str, limit: f64, unit: &'static str) -> Target {
+    Target {
+        measure,
+        limit,
+        unit,
+    }
+}
+
+pub const CALL_TIME: Target = at_most("Time added to a call", 1.25, "× the floor's");
+pub const CALL_CPU: Target = at_most("CPU time added to a call", 0.1, "× the peer's");
+pub const CALL_BYTES: Target = at_most("File size", 2.0, "bytes a call");
+pub const LAUNCH_LOOP_TIME: Target = at_most("Loop time beyond the floor", 0.25, "× the peer's");
+pub const LAUNCH_PROCESS_TIME: Target =
+    at_most("Process time beyond the floor", 0.25, "× the peer's");
+pub const CLPEAK_BYTES: Target = at_most("File size", 1.0, "× the budget");
+/// "Flat", with room for the variation between runs: a leak of one byte in 40 calls exceeds it.
+pub const MEMORY_GROWTH: Target = at_most("Growth of peak memory", 2.0, "MiB");
+
+pub fn clpeak_budget_bytes(calls: u64, device_commands: u64) -> u64 {
+    8 * calls + 24 * device_commands
+}
+
+#[derive(Debug)]
+pub struct Verdict {
+    target: Target,
+    measured: Option<f64>,
+}
+
+impl Target {
+    /// Takes `None` when there was no peer, or no usable reference, to compare with.
+    pub fn judge(self, measured: Option<f64>) -> Verdict {
+        Verdict {
+            target: self,
+            measured,
+        }
+    }
+}
+
+pub fn table(verdicts: &[(&str, Verdict)]) -> Table {
+    let mut table = Table::new(["Scenario", "Measure", "Measured", "Target", "Result"]);
+    for (scenario, Verdict { target, measured }) in verdicts {
+        let Target {
+            measure,
+            limit,
+            unit,
+        } = target;
+        let (shown, result) = match measured {
+            None => ("nothing to compare with".to_owned(), "unknown"),
+            Some(value) if value <= limit => (figure(*value), "met"),
+            Some(value) => (figure(*value), "**not met**"),
+        };
+        table.row(
+            scenario,
+            [*measure, &shown, &format!("at most {limit} {unit}"), result],
+        );
+    }
+    table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_measured_figure_within_the_limit_meets_a_target() {
+        let verdicts = [Some(2.0), Some(2.01), None].map(|bytes| ("loop", CALL_BYTES.judge(bytes)));
+        assert_eq!(
+            table(&verdicts).to_string(),
+            "| Scenario | Measure | Measured | Target | Result |\n\
+             |---|---|---|---|---|\n\
+             | loop | File size | 2.00 | at most 2 bytes a call | met |\n\
+             | loop | File size | 2.01 | at most 2 bytes a call | **not met** |\n\
+             | loop | File size | nothing to compare with | at most 2 bytes a call | unknown |\n"
+        );
+    }
+
+    #[test]
+    fn the_budget_counts_calls_and_commands() {
+        assert_eq!(clpeak_budget_bytes(100, 10), 1040);
+    }
+}
