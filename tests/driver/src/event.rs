@@ -1,5 +1,6 @@
 //! Events, their pools, and the timestamps that they hold.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::{Arc, Mutex};
 
@@ -135,7 +136,9 @@ pub struct Pool {
     /// A bit for each root device that can reach the events.
     pub devices: u32,
     pub is_imported: bool,
-    pub packets: Arc<[Packet]>,
+    pub count: u32,
+    /// By index, made on first use, and shared with the pool's imports.
+    pub packets: Arc<Mutex<BTreeMap<u32, Arc<Packet>>>>,
 }
 
 impl Kind for Pool {
@@ -144,8 +147,13 @@ impl Kind for Pool {
 }
 
 impl Pool {
-    pub fn packets(count: u32) -> Arc<[Packet]> {
-        (0..count).map(|_| Packet::new()).collect()
+    fn packet(&self, index: u32) -> Arc<Packet> {
+        let mut packets = lock(&self.packets);
+        Arc::clone(
+            packets
+                .entry(index)
+                .or_insert_with(|| Arc::new(Packet::new())),
+        )
     }
 
     fn timestamps(&self) -> Timestamps {
@@ -204,7 +212,7 @@ pub struct Event {
 }
 
 enum Storage {
-    Slot(Arc<[Packet]>, usize),
+    Slot(Arc<Packet>),
     Follows(Mutex<Arc<SignalPoint>>),
 }
 
@@ -216,14 +224,14 @@ impl Kind for Event {
 impl Event {
     /// `desc.index` is within the pool.
     pub fn in_pool(pool: &Object<Pool>, desc: &ze_event_desc_t) -> Self {
-        let index = desc.index as usize;
         let storage = if pool.counter_flags != 0 {
             Storage::completed_counter()
         } else {
+            let packet = pool.packet(desc.index);
             if !pool.is_imported {
-                pool.packets[index].clear();
+                packet.clear();
             }
-            Storage::Slot(Arc::clone(&pool.packets), index)
+            Storage::Slot(packet)
         };
         Self {
             pool: Some(pool.share()),
@@ -256,7 +264,7 @@ impl Event {
     /// Looks at the event's present state.
     pub fn with_packet<R>(&self, body: impl FnOnce(&Packet) -> R) -> R {
         match &self.storage {
-            Storage::Slot(packets, index) => body(&packets[*index]),
+            Storage::Slot(packet) => body(packet),
             Storage::Follows(point) => {
                 let packet = lock(point).packet();
                 body(&packet)
@@ -314,7 +322,7 @@ struct Pinned {
 impl EventUse {
     pub fn observing(event: &Object<Event>) -> Self {
         let point = match &event.storage {
-            Storage::Slot(..) => None,
+            Storage::Slot(_) => None,
             Storage::Follows(point) => Some(Arc::clone(&lock(point))),
         };
         let pinned = point.map(|point| {
@@ -362,7 +370,7 @@ impl EventUse {
     pub fn packet(&self) -> &Packet {
         match (&self.pinned, &self.event.storage) {
             (Some(pinned), _) => &pinned.packet,
-            (None, Storage::Slot(packets, index)) => &packets[*index],
+            (None, Storage::Slot(packet)) => packet,
             (None, Storage::Follows(_)) => unreachable!("a counter-based event is always pinned"),
         }
     }
@@ -380,95 +388,4 @@ impl EventUse {
 }
 
 #[cfg(test)]
-pub mod tests {
-    use super::*;
-    use crate::context::default_context;
-
-    pub fn timed_event() -> Ref<Event> {
-        let pool = Pool {
-            context: default_context().share(),
-            flags: ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP,
-            counter_flags: 0,
-            devices: u32::MAX,
-            is_imported: false,
-            packets: Pool::packets(1),
-        };
-        Object::new(
-            None,
-            Event::in_pool(&Object::new(None, pool), &Default::default()),
-        )
-    }
-
-    pub fn counter_based_event() -> Ref<Event> {
-        Object::new(None, Event::counter_based(&Default::default()))
-    }
-
-    pub fn is_signalled(event: &Event) -> bool {
-        event.with_packet(|packet| packet.wait(0))
-    }
-
-    #[test]
-    fn a_reset_loses_the_stamps() {
-        let packet = Packet::new();
-        packet.stamp_start(&device::roots()[0], 1, 10);
-        packet.signal_at(20);
-        assert!(packet.has_stamps());
-        packet.reset();
-        assert!(!packet.has_stamps());
-        assert_eq!(packet.stamps(packet.interval()), [CLEARED_STAMP; 2]);
-    }
-
-    #[test]
-    fn reuse_without_a_reset_pairs_the_new_start_with_the_old_end() {
-        let packet = Packet::new();
-        packet.signal_at(20);
-        packet.stamp_start(&device::roots()[0], 1, 30);
-        assert!(packet.wait(0));
-        assert_eq!(
-            packet.interval(),
-            Interval {
-                start_ns: 30,
-                end_ns: 20
-            }
-        );
-    }
-
-    #[test]
-    fn tiles_together_cover_the_launch() {
-        let parts = Interval {
-            start_ns: 100,
-            end_ns: 900,
-        }
-        .per_tile(2);
-        assert!(
-            parts
-                .map(|part| (part.start_ns, part.end_ns))
-                .eq([(100, 800), (200, 900)])
-        );
-    }
-
-    #[test]
-    fn a_wait_on_a_counter_based_event_keeps_the_command_it_saw() {
-        let event = counter_based_event();
-        assert!(is_signalled(&event));
-        let first = EventUse::signalling(&event);
-        let wait = EventUse::observing(&event);
-        let _second = EventUse::signalling(&event);
-        first.packet().signal_untimed();
-        assert!(wait.packet().wait(0));
-        assert!(!is_signalled(&event));
-    }
-
-    #[test]
-    fn each_run_of_a_list_makes_its_counter_based_event_pending_again() {
-        let event = counter_based_event();
-        let recorded = EventUse::signalling(&event);
-        for _ in 0..2 {
-            let mut run = recorded.clone();
-            run.begin_run();
-            assert!(!is_signalled(&event));
-            run.packet().signal_untimed();
-            assert!(is_signalled(&event));
-        }
-    }
-}
+pub mod tests;

@@ -3,9 +3,10 @@
 //! The thread takes all waiting items at once, and looks only every few microseconds, so that a
 //! busy producer rarely shares a cache line with it and never has to wake it.
 
+use std::io;
+use std::mem::{self, MaybeUninit};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{io, mem};
 
 use crate::counter::{Counter, FOREVER};
 use crate::{lock, os};
@@ -14,6 +15,7 @@ const POLL_INTERVAL_NS: u64 = 3_000;
 const POLLS_BEFORE_REST: u32 = 6;
 /// Lets a producer that shares the thread's core get on without paying for wake-ups.
 const NAP: Duration = Duration::from_micros(50);
+const WARMED_SLOTS: usize = 32;
 
 /// An item's place in the order of submission, from 1.
 pub type Ticket = u64;
@@ -94,6 +96,9 @@ impl<T> Worker<T> {
             self.wait(oldest, FOREVER);
             inbox = lock(&self.shared.inbox.0);
         }
+        if inbox.items.len().is_multiple_of(WARMED_SLOTS) {
+            warm(inbox.items.spare_capacity_mut());
+        }
         inbox.items.push(item);
         inbox.last_ticket += 1;
         let ticket = inbox.last_ticket;
@@ -119,6 +124,14 @@ impl<T> Worker<T> {
         let mut inbox = lock(&self.shared.inbox.0);
         inbox.closed = true;
         self.shared.wake_from(State::Napping, inbox);
+    }
+}
+
+/// The next slots are still in the cache of the thread that read them. Writing to several at once
+/// overlaps the misses, where each would otherwise stall the unlock after its own push.
+fn warm<T>(slots: &mut [MaybeUninit<T>]) {
+    for slot in slots.iter_mut().take(WARMED_SLOTS) {
+        *slot = MaybeUninit::zeroed();
     }
 }
 

@@ -14,7 +14,6 @@ use crate::ffi::*;
 use crate::truth::Rule;
 use crate::{graph, lock};
 
-const MAX_POOL_EVENTS: u32 = 1 << 22;
 const ALL_SCOPES: ze_event_scope_flags_t = 0x7;
 
 type IpcKey = [std::ffi::c_char; ZE_MAX_IPC_HANDLE_SIZE as usize];
@@ -131,10 +130,6 @@ entry_points!(
         );
         require(!conflicts, ZE_RESULT_ERROR_INVALID_ENUMERATION)?;
         require(count > 0, ZE_RESULT_ERROR_INVALID_SIZE)?;
-        require(
-            count <= MAX_POOL_EVENTS,
-            ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY,
-        )?;
         let counter_based = desc.extension::<ze_event_pool_counter_based_exp_desc_t>();
         let is_shared = flags & ZE_EVENT_POOL_FLAG_IPC != 0;
         require(
@@ -147,7 +142,8 @@ entry_points!(
             counter_flags: counter_based.map_or(0, |desc| with_default_list_type(desc.flags)),
             devices: root_mask(device_count, &devices)?,
             is_imported: false,
-            packets: Pool::packets(count),
+            count,
+            packets: Arc::default(),
         };
         pool.set_with(|| Ok(Handle::create(context, new_pool)))
     }
@@ -215,10 +211,7 @@ entry_points!(
     ) -> Status {
         let (pool, desc) = (pool.get()?, desc.get()?);
         defined(desc.signal | desc.wait, ALL_SCOPES)?;
-        require(
-            (desc.index as usize) < pool.packets.len(),
-            ZE_RESULT_ERROR_INVALID_ARGUMENT,
-        )?;
+        require(desc.index < pool.count, ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
         event.set_with(|| Ok(Handle::create(pool, Event::in_pool(pool, desc))))
     }
 
