@@ -1,0 +1,113 @@
+//! `xputrace print`: one line a call.
+
+#![forbid(unsafe_code)]
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::model::{HostCall, HostEvent, Part, Time};
+use crate::text::{Escaped, Shown, counted, duration};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A trace's folder, or one of its files
+    trace: PathBuf,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    super::with_trace(&options.trace, |trace| {
+        let shows_hosts = trace.has_several_hosts();
+        super::to_stdout(|out| {
+            trace.for_each_event_by_start(|part, event| write_line(out, part, event, shows_hosts))
+        })
+    })
+}
+
+fn write_line(
+    out: &mut impl Write,
+    part: &Part,
+    event: HostEvent,
+    shows_host: bool,
+) -> io::Result<()> {
+    let (start, end) = match &event {
+        HostEvent::Call(call) => (call.start, call.has_returned().then_some(call.end)),
+        HostEvent::Stall { start, end } => (*start, Some(*end)),
+        HostEvent::Loss { at, .. } => (*at, None),
+    };
+    let (process, has_times) = (
+        &part.process.definitions().process,
+        part.process.has_times(),
+    );
+    if has_times {
+        let nanos = start.since(Time(0));
+        write!(
+            out,
+            "{:4}.{:09} ",
+            nanos / 1_000_000_000,
+            nanos % 1_000_000_000
+        )?;
+    } else {
+        write!(out, "{:>14} ", "?")?;
+    }
+    if shows_host {
+        write!(out, "{}:", Escaped(&process.host))?;
+    }
+    let length = end
+        .filter(|_| has_times)
+        .map(|end| duration(end.since(start)));
+    write!(
+        out,
+        "{}/{} {:>8} ",
+        process.pid,
+        part.thread().0,
+        length.as_deref().unwrap_or("?")
+    )?;
+    match event {
+        HostEvent::Call(call) => write_call(out, &call)?,
+        HostEvent::Stall { .. } => write!(out, "<stalled by the tracer>")?,
+        HostEvent::Loss {
+            calls,
+            device_records,
+            ..
+        } => write!(
+            out,
+            "<the tracer dropped {} and {}>",
+            counted(calls, "call"),
+            counted(device_records, "device record"),
+        )?,
+    }
+    writeln!(out)
+}
+
+fn write_call(out: &mut impl Write, call: &HostCall) -> io::Result<()> {
+    write!(out, "{}(", call.name())?;
+    let decoded = call.decode();
+    match &decoded {
+        None => write!(out, "?")?,
+        Some(decoded) => {
+            for (index, argument) in decoded.arguments.iter().enumerate() {
+                let separator = if index == 0 { "" } else { ", " };
+                let sign = if argument.is_output { "=>" } else { "=" };
+                write!(
+                    out,
+                    "{separator}{}{sign}{}",
+                    argument.name,
+                    Shown(&argument.value)
+                )?;
+            }
+        }
+    }
+    write!(out, ")")?;
+    match (decoded.and_then(|decoded| decoded.returned), call.status()) {
+        (Some(value), Some(status)) => write!(out, " = {} ({})", Shown(&value), Shown(&status))?,
+        (Some(result), None) | (None, Some(result)) => write!(out, " = {}", Shown(&result))?,
+        (None, None) if call.has_returned() => {}
+        (None, None) => write!(out, " <unfinished>")?,
+    }
+    if call.count() > 1 {
+        write!(out, " <{}>", counted(call.count(), "poll"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,268 @@
+//! Everything that a summary says. Its JSON is this, field for field.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use rayon::prelude::*;
+use serde::Serialize;
+use xputrace_format::note::{self, Category, Device, Library, Loader};
+
+use super::tally::{CallTally, CommandTally, HostTally, Launch};
+use crate::model::{Lengths, Process, Trace, Untimed};
+
+/// Goes up when a field changes its meaning or is removed.
+const JSON_VERSION: u32 = 1;
+
+#[derive(Default, Serialize)]
+pub struct Report<'t> {
+    version: u32,
+    pub totals: Totals,
+    /// Longest total first, as is `device`.
+    pub calls: Vec<CallRow<'t>>,
+    pub device: Vec<DeviceRow<'t>>,
+    pub pending: Vec<Shortfall<'t>>,
+    pub untimed: Vec<Shortfall<'t>>,
+    pub unfinished: Vec<Unfinished<'t>>,
+    pub processes: Vec<Stack<'t>>,
+    warnings: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Totals {
+    /// From the start of the first call to the end of the last.
+    pub span_ns: Option<u64>,
+    pub calls: u64,
+    pub call_ns: u64,
+    pub failed_calls: u64,
+    pub unfinished_calls: u64,
+    pub lost_calls: u64,
+    /// The timed ones.
+    pub device_commands: u64,
+    pub device_ns: u64,
+    pub unplaced_commands: u64,
+    pub untimed_commands: u64,
+    pub pending_commands: u64,
+    pub lost_device_records: u64,
+    pub stalls: u64,
+    pub stall_ns: u64,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Times {
+    pub total_ns: Option<u64>,
+    pub mean_ns: Option<u64>,
+    pub min_ns: Option<u64>,
+    pub max_ns: Option<u64>,
+}
+
+impl From<Lengths> for Times {
+    fn from(lengths: Lengths) -> Self {
+        let known = |nanos| (lengths.count > 0).then_some(nanos);
+        Self {
+            total_ns: known(lengths.total),
+            mean_ns: lengths.total.checked_div(lengths.count),
+            min_ns: known(lengths.shortest),
+            max_ns: known(lengths.longest),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct CallRow<'t> {
+    pub name: Cow<'t, str>,
+    pub count: u64,
+    pub failures: u64,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+#[derive(Serialize)]
+pub struct DeviceRow<'t> {
+    pub name: &'t str,
+    category: Category,
+    pub count: u64,
+    pub failures: u64,
+    #[serde(flatten)]
+    pub times: Times,
+    pub bytes: u64,
+    /// Known if all launches had the same.
+    global_size: Option<[u64; 3]>,
+    group_size: Option<[u64; 3]>,
+    #[serde(skip)]
+    pub launch: Launch,
+}
+
+/// Commands of one name that have no duration.
+#[derive(Serialize)]
+pub struct Shortfall<'t> {
+    pub name: &'t str,
+    pub count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Untimed>,
+}
+
+#[derive(Serialize)]
+pub struct Unfinished<'t> {
+    pub name: Cow<'t, str>,
+    pub pid: u32,
+    pub thread: u32,
+}
+
+#[derive(Serialize)]
+pub struct Stack<'t> {
+    file: Cow<'t, str>,
+    #[serde(flatten)]
+    pub process: &'t note::Process,
+    /// False if it was killed, ran another program, or still runs.
+    pub exited: bool,
+    pub devices: Vec<&'t Device>,
+    pub loaders: &'t BTreeSet<Loader>,
+    pub libraries: &'t BTreeSet<Library>,
+}
+
+impl<'t> Stack<'t> {
+    fn of(process: &'t Process) -> Self {
+        let definitions = process.definitions();
+        Self {
+            file: process
+                .path()
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy(),
+            process: &definitions.process,
+            exited: definitions.end.is_some(),
+            devices: definitions.devices.values().collect(),
+            loaders: &definitions.loaders,
+            libraries: &definitions.libraries,
+        }
+    }
+}
+
+impl<'t> Report<'t> {
+    pub fn of(trace: &'t Trace) -> Self {
+        let tally = |process| {
+            rayon::join(
+                || HostTally::of(process),
+                || CommandTally::by_label(process),
+            )
+        };
+        let tallies: Vec<_> = trace.processes().par_iter().map(tally).collect();
+
+        let mut report = Self {
+            version: JSON_VERSION,
+            warnings: trace.warnings(),
+            ..Self::default()
+        };
+        let mut calls = BTreeMap::<_, CallTally>::new();
+        let mut commands = HashMap::<_, CommandTally>::new();
+        for (process, (host, device)) in trace.processes().iter().zip(tallies) {
+            for (&function, &tally) in &host.calls {
+                calls
+                    .entry(process.function_name(function))
+                    .or_default()
+                    .add(tally);
+            }
+            for (label, tally) in device {
+                commands.entry(process.label(label)).or_default().add(tally);
+            }
+            report.add_process(process, &host);
+        }
+        calls
+            .into_iter()
+            .for_each(|(name, tally)| report.add_calls(name, tally));
+        let mut commands = Vec::from_iter(commands);
+        commands.sort_by_key(|&((name, category), _)| (name, category as u8));
+        commands
+            .into_iter()
+            .for_each(|(label, tally)| report.add_commands(label, tally));
+        report.calls.sort_by_key(|row| Reverse(row.times.total_ns));
+        report.device.sort_by_key(|row| Reverse(row.times.total_ns));
+
+        let spans = trace.processes().iter().filter_map(Process::span);
+        let span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        report.totals.span_ns = span.map(|(first, last)| last.since(first));
+        report
+    }
+
+    fn add_process(&mut self, process: &'t Process, host: &HostTally) {
+        let (totals, (lost_calls, lost_device_records)) = (&mut self.totals, process.losses());
+        add(&mut totals.lost_calls, lost_calls);
+        add(&mut totals.lost_device_records, lost_device_records);
+        add(&mut totals.unfinished_calls, host.unfinished.len() as u64);
+        add(&mut totals.stalls, host.stalls);
+        add(&mut totals.stall_ns, host.stall_nanos);
+        for &(thread, function) in &host.unfinished {
+            self.unfinished.push(Unfinished {
+                name: process.function_name(function),
+                pid: process.definitions().process.pid,
+                thread: thread.0,
+            });
+        }
+        self.processes.push(Stack::of(process));
+    }
+
+    fn add_calls(
+        &mut self,
+        name: Cow<'t, str>,
+        CallTally {
+            count,
+            failures,
+            lengths,
+        }: CallTally,
+    ) {
+        add(&mut self.totals.calls, count);
+        add(&mut self.totals.failed_calls, failures);
+        add(&mut self.totals.call_ns, lengths.total);
+        self.calls.push(CallRow {
+            name,
+            count,
+            failures,
+            times: lengths.into(),
+        });
+    }
+
+    fn add_commands(&mut self, (name, category): (&'t str, Category), tally: CommandTally) {
+        add(&mut self.totals.device_commands, tally.lengths.count);
+        add(&mut self.totals.device_ns, tally.lengths.total);
+        add(&mut self.totals.unplaced_commands, tally.unplaced);
+        add(&mut self.totals.pending_commands, tally.pending);
+        if tally.pending > 0 {
+            self.pending.push(Shortfall {
+                name,
+                count: tally.pending,
+                reason: None,
+            });
+        }
+        for (&reason, &count) in &tally.untimed {
+            add(&mut self.totals.untimed_commands, count);
+            self.untimed.push(Shortfall {
+                name,
+                count,
+                reason: Some(reason),
+            });
+        }
+        let work = match tally.launch {
+            Launch::Always(work) => Some(work),
+            Launch::None | Launch::Varies => None,
+        };
+        if tally.lengths.count > 0 {
+            self.device.push(DeviceRow {
+                name,
+                category,
+                count: tally.lengths.count,
+                failures: tally.untimed.get(&Untimed::Failed).copied().unwrap_or(0),
+                times: tally.lengths.into(),
+                bytes: tally.bytes,
+                global_size: work.map(|work| work.global_size),
+                group_size: work.map(|work| work.group_size).filter(|size| size[0] > 0),
+                launch: tally.launch,
+            });
+        }
+    }
+}
+
+/// A damaged trace can claim any number.
+fn add(total: &mut u64, amount: u64) {
+    *total = total.saturating_add(amount);
+}

@@ -1,0 +1,115 @@
+//! The head of a summary: what ran, and on what software.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use chrono::{DateTime, Local};
+use xputrace_format::note::{Device, Library};
+
+use super::report::Stack;
+use crate::text::Escaped;
+
+/// A job can have thousands.
+const MAX_PROCESSES: usize = 4;
+const MAX_DEVICES: usize = 16;
+
+/// What several processes share is said once.
+pub fn write(out: &mut impl Write, stacks: &[Stack]) -> io::Result<()> {
+    let mut entry = |title: &str, lines: &[String]| {
+        let titles = std::iter::once(title).chain(std::iter::repeat(""));
+        let mut lines = titles.zip(lines.iter().filter(|line| !line.is_empty()));
+        lines.try_for_each(|(title, line)| writeln!(out, "{title:<9} {}", Escaped(line)))
+    };
+    let more = |count: usize, shown: usize| match count.saturating_sub(shown) {
+        0 => String::new(),
+        more => format!("and {more} more, which --json lists"),
+    };
+    for stack in stacks.iter().take(MAX_PROCESSES) {
+        entry("Program", &program(stack))?;
+    }
+    entry("", &[more(stacks.len(), MAX_PROCESSES)])?;
+
+    let devices = distinct(
+        stacks
+            .iter()
+            .flat_map(|stack| &stack.devices)
+            .map(|found| device(found)),
+    );
+    for lines in devices.iter().take(MAX_DEVICES) {
+        entry("Device", lines)?;
+    }
+    entry("", &[more(devices.len(), MAX_DEVICES)])?;
+
+    for loader in distinct(stacks.iter().flat_map(|stack| stack.loaders)) {
+        entry("Loader", &[format!("{} {}", loader.name, loader.version)])?;
+    }
+    for found in distinct(stacks.iter().flat_map(|stack| stack.libraries)) {
+        entry("Library", &library(found))?;
+    }
+    let variables = distinct(stacks.iter().flat_map(|stack| &stack.process.environment));
+    let variables = variables
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"));
+    entry("Variables", &Vec::from_iter(variables))
+}
+
+fn distinct<T: Clone + Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = BTreeSet::new();
+    items.filter(|item| seen.insert(item.clone())).collect()
+}
+
+fn program(stack: &Stack) -> Vec<String> {
+    let process = stack.process;
+    if process.pid == 0 {
+        return vec!["unknown: the file does not say".into()];
+    }
+    let arguments = process.command_line.iter().skip(1);
+    let words = std::iter::once(&process.program).chain(arguments);
+    let words = words.map(|word| shlex::try_quote(word).unwrap_or(Cow::Borrowed(word)));
+    let started = DateTime::from_timestamp_nanos(process.started_unix_ns as i64);
+    let started = started
+        .with_timezone(&Local)
+        .format("%Y-%m-%d %H:%M:%S %:z");
+    let mut lines = vec![
+        Vec::from_iter(words).join(" "),
+        format!("pid {} on {}, from {started}", process.pid, process.host),
+    ];
+    if !stack.exited {
+        lines
+            .push("no exit was recorded: it was killed, ran another program, or still runs".into());
+        let window = process.loss_window_ms;
+        lines.extend(window.map(|ms| format!("up to its last {ms} ms may be missing")));
+    }
+    lines
+}
+
+fn device(device: &Device) -> [String; 3] {
+    let known = |facts: &[(&str, Option<&String>)]| {
+        let facts = facts.iter().filter_map(|&(title, fact)| {
+            fact.filter(|fact| !fact.is_empty())
+                .map(|fact| format!("{title}{fact}"))
+        });
+        Vec::from_iter(facts).join(", ")
+    };
+    [
+        known(&[
+            ("", Some(&device.name)),
+            ("", Some(&device.api)),
+            ("driver ", Some(&device.driver_version)),
+        ]),
+        device.platform.clone(),
+        known(&[
+            ("UUID ", device.uuid.as_ref()),
+            ("PCI ", device.pci_address.as_ref()),
+        ]),
+    ]
+}
+
+fn library(library: &Library) -> [String; 2] {
+    let build_id = library.build_id.as_deref().unwrap_or("none");
+    [
+        library.path.clone(),
+        format!("{}, build id {build_id}", library.role),
+    ]
+}

@@ -1,0 +1,18 @@
+//! What a trace says, on one clock. Everything is read chunk by chunk, so memory does not grow
+//! with the number of calls or device commands.
+
+#![forbid(unsafe_code)]
+
+mod device_clock;
+mod device_work;
+mod events;
+mod merge;
+mod process;
+mod queue_order;
+mod trace;
+mod warnings;
+
+pub use device_work::{DeviceCommand, Outcome, Placement, Untimed};
+pub use events::{Batch, BatchReader, HostCall, HostEvent, Lengths, Part};
+pub use process::{Process, Time};
+pub use trace::{OpenFailure, Trace};

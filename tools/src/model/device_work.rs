@@ -1,0 +1,243 @@
+//! What became of each command that a process handed to a device.
+//!
+//! The records are read twice: first to fit each device's clock and to learn which commands ended,
+//! then to hand the commands out.
+
+use std::collections::BTreeMap;
+
+use rangemap::RangeInclusiveSet;
+use serde::Serialize;
+use xputrace_format::note::Device;
+use xputrace_format::{
+    Command, DeviceId, DeviceRecord, Finished, Moment, QueueId, UntimedReason, Work,
+};
+
+use super::device_clock::{Counter, DeviceClock, Evidence, StageStamps, Stamps};
+use super::queue_order::{InSequence, QueueHistory};
+use super::{BatchReader, Process, Time};
+
+/// One execution of a command.
+#[derive(Clone, Copy, Debug)]
+pub struct DeviceCommand {
+    pub command: Command,
+    /// All zero unless it finished.
+    pub work: Work,
+    pub appended_by: Option<Moment>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Timed {
+        /// The device's ticks at their nominal rate, in nanoseconds.
+        duration: u64,
+        /// `None` if its ticks cannot be related to the host's clock.
+        placement: Option<Placement>,
+    },
+    Untimed(Untimed),
+    /// It had not been seen to end when the trace did.
+    Pending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub start: Time,
+    /// OpenCL's stages, where the driver's stamps for them are credible.
+    pub queued: Option<Time>,
+    pub submitted: Option<Time>,
+}
+
+/// Why a command that ended has no duration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Untimed {
+    Failed,
+    NoStamps,
+    WouldInterfere,
+    Overwritten,
+    MayHaveWrapped,
+    UnknownRate,
+    Other,
+}
+
+impl Untimed {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Failed => "it failed",
+            Self::NoStamps => "the driver gave no usable timestamps",
+            Self::WouldInterfere => "timing it would have changed the program",
+            Self::Overwritten => "the program erased its timestamps",
+            Self::MayHaveWrapped => "it may have outlasted a wrap of the device's counter",
+            Self::UnknownRate => "the rate of the device's counter is unknown",
+            Self::Other => "for a reason that this release does not know",
+        }
+    }
+}
+
+impl From<UntimedReason> for Untimed {
+    fn from(reason: UntimedReason) -> Self {
+        match reason {
+            UntimedReason::Failed => Self::Failed,
+            UntimedReason::NoStamps => Self::NoStamps,
+            UntimedReason::WouldInterfere => Self::WouldInterfere,
+            UntimedReason::Overwritten => Self::Overwritten,
+            UntimedReason::Other => Self::Other,
+        }
+    }
+}
+
+/// A `Finished` or an `Untimed` record.
+type Ending = Result<Finished, (Command, UntimedReason)>;
+
+struct Survey {
+    clocks: BTreeMap<DeviceId, DeviceClock>,
+    queues: BTreeMap<QueueId, (InSequence<Ending>, QueueHistory)>,
+}
+
+impl Process {
+    /// The commands of a queue that ended come in the order of their submission.
+    pub fn for_each_device_command<E>(
+        &self,
+        mut visit: impl FnMut(DeviceCommand) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Survey { clocks, mut queues } = self.survey();
+        for record in self.device_records() {
+            let (command, ending) = match record {
+                DeviceRecord::Submitted(command) => (command, None),
+                DeviceRecord::Finished(finished) => (finished.command, Some(Ok(finished))),
+                DeviceRecord::Untimed(command, why) => (command, Some(Err((command, why)))),
+                DeviceRecord::ClockSync(_) => continue,
+            };
+            match (queues.get_mut(&command.queue), ending) {
+                (Some((order, history)), Some(ending)) => {
+                    let mut repeated = order.push(command.sequence, ending);
+                    while let Some(ending) = repeated.take().or_else(|| order.pop_ready()) {
+                        visit(self.resolve(ending, &clocks, history))?;
+                    }
+                }
+                (Some((order, _)), None) if order.expects(command.sequence) => {}
+                _ => visit(without_times(command, Outcome::Pending))?,
+            }
+        }
+        for (order, history) in queues.values_mut() {
+            while let Some(ending) = order.pop() {
+                visit(self.resolve(ending, &clocks, history))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn device_records(&self) -> impl Iterator<Item = DeviceRecord> {
+        let mut reader = BatchReader::default();
+        let chunks = self.file.chunks().iter();
+        chunks
+            .filter(|chunk| chunk.has_device_records())
+            .flat_map(move |chunk| {
+                let records = reader.with(self, |reader| reader.device_records(chunk));
+                self.findings.or_empty(chunk, records)
+            })
+    }
+
+    fn survey(&self) -> Survey {
+        let devices = self.definitions().devices.values();
+        let mut evidence: BTreeMap<_, _> = devices
+            .filter(|_| self.has_times())
+            .filter_map(|device| Some((device.id, Evidence::new(counter_of(device)?))))
+            .collect();
+        let mut ended = BTreeMap::<_, RangeInclusiveSet<_>>::new();
+        let mut note_end = |Command {
+                                queue, sequence, ..
+                            }| {
+            ended.entry(queue).or_default().insert(sequence..=sequence);
+        };
+        for record in self.device_records() {
+            match record {
+                DeviceRecord::Submitted(_) => {}
+                DeviceRecord::Untimed(command, _) => note_end(command),
+                DeviceRecord::Finished(finished) => {
+                    note_end(finished.command);
+                    if let Some(device) = self.device_of(finished.command.queue)
+                        && let Some(evidence) = evidence.get_mut(&device.id)
+                    {
+                        evidence.add_command(&self.stamps(&finished));
+                    }
+                }
+                DeviceRecord::ClockSync(sync) => {
+                    if let Some(evidence) = evidence.get_mut(&sync.device) {
+                        let (before, after) = (self.time(sync.before), self.time(sync.after));
+                        let driver = self.time_of_raw(sync.driver_host_time.0);
+                        evidence.add_sync(sync.ticks, before, after, driver);
+                    }
+                }
+            }
+        }
+        Survey {
+            clocks: (evidence.into_iter())
+                .filter_map(|(device, evidence)| Some((device, evidence.fit()?)))
+                .collect(),
+            queues: (ended.into_iter())
+                .map(|(queue, ended)| (queue, (InSequence::new(ended), QueueHistory::default())))
+                .collect(),
+        }
+    }
+
+    fn stamps(&self, finished: &Finished) -> Stamps {
+        Stamps {
+            start: finished.start,
+            end: finished.end,
+            submitted: self.time(finished.command.submitted_by.at),
+            seen: self.time(finished.seen),
+            stages: finished.stages.map(|stages| StageStamps {
+                queued: stages.queued,
+                submitted: stages.submitted,
+                call_end: self.time(stages.call_end),
+            }),
+        }
+    }
+
+    fn resolve(
+        &self,
+        ending: Ending,
+        clocks: &BTreeMap<DeviceId, DeviceClock>,
+        history: &mut QueueHistory,
+    ) -> DeviceCommand {
+        let finished = match ending {
+            Ok(finished) => finished,
+            Err((command, why)) => return without_times(command, Outcome::Untimed(why.into())),
+        };
+        let mut time = || {
+            let device = self.device_of(finished.command.queue);
+            let (device, counter) =
+                (device.zip(device.and_then(counter_of))).ok_or(Untimed::UnknownRate)?;
+            let clock = clocks.get(&device.id);
+            let (duration, placement) = history.time(&self.stamps(&finished), counter, clock)?;
+            if placement.is_none() {
+                let unplaced = &mut self.findings.lock().unplaced_commands;
+                *unplaced.entry(device.id).or_default() += 1;
+            }
+            Ok(Outcome::Timed {
+                duration,
+                placement,
+            })
+        };
+        DeviceCommand {
+            command: finished.command,
+            work: finished.work,
+            appended_by: finished.appended_by,
+            outcome: time().unwrap_or_else(Outcome::Untimed),
+        }
+    }
+}
+
+fn counter_of(device: &Device) -> Option<Counter> {
+    Counter::new(device.ticks_per_second, device.valid_bits)
+}
+
+fn without_times(command: Command, outcome: Outcome) -> DeviceCommand {
+    DeviceCommand {
+        command,
+        work: Work::default(),
+        appended_by: None,
+        outcome,
+    }
+}

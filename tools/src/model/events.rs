@@ -1,0 +1,263 @@
+//! What the threads of a process did.
+
+use std::borrow::Cow;
+use std::io;
+
+use xputrace_format::schema::{Api, Pointee, Returns, Type};
+use xputrace_format::{
+    Call, Chunk, ChunkReader, DecodedCall, Detail, Event, EventBatch, ThreadId, Value,
+};
+
+use super::{Process, Time};
+
+/// `ZE_RESULT_NOT_READY`, which answers a question and is no failure.
+const LEVEL_ZERO_NOT_READY: u32 = 1;
+
+/// A stretch of one thread's events, which can be read without any other.
+#[derive(Clone, Copy)]
+pub struct Part<'t> {
+    pub process: &'t Process,
+    /// The earliest start of its events.
+    pub start: Time,
+    chunk: &'t Chunk,
+}
+
+impl Part<'_> {
+    pub fn thread(&self) -> ThreadId {
+        self.chunk.thread()
+    }
+}
+
+impl Process {
+    /// Those of each thread are in order.
+    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        self.file.chunks().iter().filter_map(|chunk| {
+            Some(Part {
+                process: self,
+                start: self.time(chunk.event_span()?.0),
+                chunk,
+            })
+        })
+    }
+
+    pub fn is_failure(&self, call: &Call) -> bool {
+        match call.status {
+            None | Some(0) => false,
+            Some(LEVEL_ZERO_NOT_READY) => {
+                let function = self.definitions().schema.function(call.function);
+                function.is_none_or(|function| function.api != Api::LevelZero)
+            }
+            Some(_) => true,
+        }
+    }
+}
+
+/// Keeps one file open, however many the trace has.
+#[derive(Default)]
+pub struct BatchReader<'t> {
+    open: Option<(&'t Process, ChunkReader)>,
+}
+
+impl<'t> BatchReader<'t> {
+    /// A part that cannot be read is empty, and becomes a warning of the trace.
+    pub fn read(&mut self, part: Part<'t>, detail: Detail) -> Batch<'t> {
+        let events = self.with(part.process, |reader| reader.events(part.chunk, detail));
+        Batch {
+            events: part.process.findings.or_empty(part.chunk, events),
+            part,
+        }
+    }
+
+    pub(super) fn with<T>(
+        &mut self,
+        process: &'t Process,
+        read: impl FnOnce(&mut ChunkReader) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let open = match self.open.take() {
+            Some(open) if std::ptr::eq(open.0, process) => open,
+            _ => (process, process.file.reader()?),
+        };
+        read(&mut self.open.insert(open).1)
+    }
+}
+
+/// The events of a [`Part`], in the order in which they ended.
+pub struct Batch<'t> {
+    pub part: Part<'t>,
+    events: EventBatch,
+}
+
+pub enum HostEvent<'b> {
+    Call(HostCall<'b>),
+    /// The tracer made the thread wait.
+    Stall {
+        start: Time,
+        end: Time,
+    },
+    /// The tracer dropped records after this point.
+    Loss {
+        at: Time,
+        calls: u64,
+        device_records: u64,
+    },
+}
+
+impl Batch<'_> {
+    /// Losses join the trace's warnings as they are handed out, so take each event once.
+    #[inline]
+    pub fn events(&self) -> impl Iterator<Item = HostEvent<'_>> {
+        (0..self.events.rows()).filter_map(|row| self.event(row))
+    }
+
+    /// Its rows by their start. Of two that start together, the enclosing one is first.
+    pub(super) fn rows_by_start(&self) -> Vec<(Time, usize)> {
+        let span = |row| match self.events.get(row)? {
+            Event::Call(Call {
+                status: None,
+                start,
+                ..
+            }) => Some((start, u64::MAX, row)),
+            Event::Call(Call { start, end, .. }) | Event::Stall { start, end } => {
+                Some((start, end.0, row))
+            }
+            Event::Loss { at, .. } => Some((at, at.0, row)),
+        };
+        let mut spans: Vec<_> = (0..self.events.rows()).filter_map(span).collect();
+        spans.sort_by_key(|&(start, end, _)| (start, std::cmp::Reverse(end)));
+        let timed = |(start, _, row)| (self.part.process.time(start), row);
+        spans.into_iter().map(timed).collect()
+    }
+
+    #[inline(always)]
+    pub(super) fn event(&self, row: usize) -> Option<HostEvent<'_>> {
+        let process = self.part.process;
+        Some(match self.events.get(row)? {
+            Event::Call(stored) => HostEvent::Call(HostCall {
+                process,
+                start: process.time(stored.start),
+                end: process.time(stored.end),
+                stored,
+            }),
+            Event::Stall { start, end } => HostEvent::Stall {
+                start: process.time(start),
+                end: process.time(end),
+            },
+            Event::Loss {
+                at,
+                calls,
+                device_records,
+            } => {
+                let mut found = process.findings.lock();
+                found.lost_calls = found.lost_calls.saturating_add(calls);
+                found.lost_device_records =
+                    found.lost_device_records.saturating_add(device_records);
+                HostEvent::Loss {
+                    at: process.time(at),
+                    calls,
+                    device_records,
+                }
+            }
+        })
+    }
+}
+
+/// A call, or a run of identical polls.
+pub struct HostCall<'b> {
+    process: &'b Process,
+    pub start: Time,
+    /// Equal to `start` if it never returned.
+    pub end: Time,
+    pub stored: Call<'b>,
+}
+
+/// The nanoseconds that some calls or commands took.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lengths {
+    pub count: u64,
+    pub total: u64,
+    pub shortest: u64,
+    pub longest: u64,
+}
+
+impl Lengths {
+    #[inline]
+    pub fn one(nanos: u64) -> Self {
+        Self {
+            count: 1,
+            total: nanos,
+            shortest: nanos,
+            longest: nanos,
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        if self.count == 0 {
+            *self = other;
+        } else if other.count > 0 {
+            self.count = self.count.saturating_add(other.count);
+            self.total = self.total.saturating_add(other.total);
+            self.shortest = self.shortest.min(other.shortest);
+            self.longest = self.longest.max(other.longest);
+        }
+    }
+}
+
+impl<'b> HostCall<'b> {
+    pub fn name(&self) -> Cow<'b, str> {
+        self.process.function_name(self.stored.function)
+    }
+
+    /// How many calls this stands for.
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.stored.polls.map_or(1, |polls| polls.count)
+    }
+
+    #[inline]
+    pub fn has_returned(&self) -> bool {
+        self.stored.status.is_some()
+    }
+
+    /// Without the gaps between polls. `None` if it never returned, or its times are unknown.
+    #[inline(always)]
+    pub fn lengths(&self) -> Option<Lengths> {
+        if !self.has_returned() || !self.process.has_times() {
+            return None;
+        }
+        let Some(polls) = self.stored.polls else {
+            return Some(Lengths::one(self.end.since(self.start)));
+        };
+        let clock = &self.process.definitions().clock;
+        let nanos = |ticks| (ticks as f64 * clock.nanos_per_tick(self.stored.start)).round() as u64;
+        Some(Lengths {
+            count: polls.count,
+            total: nanos(polls.total),
+            shortest: nanos(polls.shortest),
+            longest: nanos(polls.longest),
+        })
+    }
+
+    /// Needs [`Detail::Arguments`]. A failure becomes a warning of the trace.
+    pub fn decode(&self) -> Option<DecodedCall<'b>> {
+        let decoded = self.process.definitions().schema.decode(&self.stored);
+        decoded
+            .inspect_err(|_| self.process.findings.lock().undecodable_calls += 1)
+            .ok()
+    }
+
+    /// `None` if it never returned, or its function reports no status.
+    pub fn status(&self) -> Option<Value<'b>> {
+        let (schema, status) = (&self.process.definitions().schema, self.stored.status?);
+        let Some(function) = schema.function(self.stored.function) else {
+            return Some(Value::Unsigned(status.into()));
+        };
+        let reports = function.returns == Returns::Status
+            || function.params.iter().any(|param| is_status(&param.ty));
+        (reports || status != 0).then(|| schema.status(function.api, status))
+    }
+}
+
+fn is_status(parameter: &Type) -> bool {
+    matches!(parameter, Type::Pointer(_, pointee) if **pointee == Pointee::Status)
+}

@@ -1,0 +1,140 @@
+//! Takes the commands of one queue in order, and gives each its duration and its place.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use rangemap::RangeInclusiveSet;
+
+use super::device_clock::{Counter, DeviceClock, Stamps, Unwrapped};
+use super::{Placement, Time, Untimed};
+
+/// How many commands wait for an earlier one before it is passed over.
+const MAX_WAITING: usize = 1 << 16;
+/// How many commands of one queue are remembered as running at once.
+const MAX_RUNNING: usize = 1 << 10;
+/// No error in relating clocks is this large, so stamps that are further off are wrong.
+const CONTRADICTION_NANOS: u64 = 100_000_000;
+
+/// Hands out items by their sequence numbers, whatever order they come in.
+pub(super) struct InSequence<T> {
+    /// The numbers that will come.
+    expected: RangeInclusiveSet<u64>,
+    next: u64,
+    waiting: BTreeMap<u64, T>,
+}
+
+impl<T> InSequence<T> {
+    pub fn new(expected: RangeInclusiveSet<u64>) -> Self {
+        Self {
+            expected,
+            next: 0,
+            waiting: BTreeMap::new(),
+        }
+    }
+
+    pub fn expects(&self, sequence: u64) -> bool {
+        self.expected.contains(&sequence)
+    }
+
+    /// Returns an item that had the same number, which only a damaged trace has.
+    pub fn push(&mut self, sequence: u64, item: T) -> Option<T> {
+        self.waiting.insert(sequence, item)
+    }
+
+    /// The next item, once no earlier one is still to come.
+    pub fn pop_ready(&mut self) -> Option<T> {
+        let (&first, _) = self.waiting.first_key_value()?;
+        let is_ready = first <= self.next
+            || self.waiting.len() > MAX_WAITING
+            || !self.expected.overlaps(&(self.next..=first - 1));
+        is_ready.then(|| self.pop())?
+    }
+
+    pub fn pop(&mut self) -> Option<T> {
+        let (sequence, item) = self.waiting.pop_first()?;
+        self.next = self.next.max(sequence.saturating_add(1));
+        Some(item)
+    }
+}
+
+/// The end of a command, by the device's counter and as it is shown.
+type End = (Unwrapped, Time);
+
+/// What a queue's earlier commands say about the next.
+#[derive(Default)]
+pub(super) struct QueueHistory {
+    running: BinaryHeap<Reverse<End>>,
+    finished: Option<End>,
+}
+
+impl QueueHistory {
+    /// The command's duration in nanoseconds, and its place if it has one.
+    pub fn time(
+        &mut self,
+        stamps: &Stamps,
+        counter: Counter,
+        clock: Option<&DeviceClock>,
+    ) -> Result<(u64, Option<Placement>), Untimed> {
+        let ticks = counter.elapsed(stamps.start, stamps.end);
+        let window = stamps.seen.since(stamps.submitted);
+        let longest = (window + window / 4).saturating_add(CONTRADICTION_NANOS);
+        let duration = u64::try_from(counter.nanos(ticks)).ok();
+        let duration = duration.filter(|&nanos| nanos <= longest);
+        let duration = duration.ok_or(Untimed::NoStamps)?;
+        let outlasts_wrap = |nanos: u64| i128::from(nanos) > counter.nanos(counter.period());
+        let Some(clock) = clock else {
+            return match outlasts_wrap(window) {
+                true => Err(Untimed::MayHaveWrapped),
+                false => Ok((duration, None)),
+            };
+        };
+
+        let end = clock.unwrap(stamps.end, stamps.seen);
+        let (start, end_time) = (end - ticks, clock.time(end));
+        let mapped = clock.time(start);
+        if stamps.submitted.since(end_time) > CONTRADICTION_NANOS {
+            return Ok((duration, None));
+        }
+        let previous = self.last_finished_by(start);
+        let may_have_wrapped = outlasts_wrap(end_time.since(stamps.submitted))
+            && previous.is_none_or(|(previous, _)| end - previous > counter.period());
+        // Durations are nominal, so on a fast clock they would reach into the next command.
+        let earliest = previous.map_or(stamps.submitted, |(_, end)| end.max(stamps.submitted));
+        let shown = mapped.max(earliest);
+        if self.running.len() < MAX_RUNNING {
+            self.running.push(Reverse((end, shown.plus(duration))));
+        }
+        if may_have_wrapped {
+            return Err(Untimed::MayHaveWrapped);
+        }
+
+        let stages = stamps.credible_stages(counter);
+        let stage = |reading| {
+            let until_start = counter.elapsed(reading, stamps.start);
+            let is_in_order = until_start <= counter.elapsed(stages?.queued, stamps.start);
+            is_in_order.then(|| {
+                clock
+                    .time(start - until_start)
+                    .clamp(stamps.submitted, shown)
+            })
+        };
+        let placement = Placement {
+            start: shown,
+            queued: stages.and_then(|stages| stage(stages.queued)),
+            submitted: stages.and_then(|stages| stage(stages.submitted)),
+        };
+        Ok((duration, Some(placement)))
+    }
+
+    fn last_finished_by(&mut self, start: Unwrapped) -> Option<End> {
+        self.finished = self.finished.filter(|&(end, _)| end <= start);
+        while let Some(&Reverse((end, shown))) = self.running.peek()
+            && end <= start
+        {
+            self.running.pop();
+            let (latest, latest_shown) = self.finished.unwrap_or((end, shown));
+            self.finished = Some((end.max(latest), shown.max(latest_shown)));
+        }
+        self.finished
+    }
+}

@@ -1,0 +1,20 @@
+//! How things are written for people.
+
+#![forbid(unsafe_code)]
+
+mod escape;
+mod quantity;
+mod value;
+
+use std::fmt::Display;
+use std::io::Write;
+
+pub use escape::{Escaped, Lossless};
+pub use quantity::{Shape, bytes, counted, duration, grouped};
+pub use value::Shown;
+
+/// Writes one line to stderr. There is nowhere to report that this failed.
+pub fn say(message: impl Display) {
+    let line = format!("xputrace: {}\n", Escaped(&message.to_string()));
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
