@@ -69,38 +69,20 @@ impl ChunkHeader {
 
     /// With its sections.
     pub fn chunk_size(&self) -> u64 {
-        let stored = self
-            .sections
-            .iter()
-            .map(|section| u64::from(section.stored_bytes));
+        let stored = self.sections.iter().map(|section| u64::from(section.stored_bytes));
         self.size() as u64 + stored.sum::<u64>()
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
         let start = out.len();
-        let Origin {
-            ring,
-            thread,
-            serial,
-        } = self.origin;
+        let Origin { ring, thread, serial } = self.origin;
         out.extend(CHUNK_MAGIC);
         out.extend(
-            [self.sections.len() as u32, ring, thread.0]
-                .map(u32::to_le_bytes)
-                .as_flattened(),
+            [self.sections.len() as u32, ring, thread.0].map(u32::to_le_bytes).as_flattened(),
         );
-        out.extend(
-            [serial, self.first.0, self.last.0]
-                .map(u64::to_le_bytes)
-                .as_flattened(),
-        );
+        out.extend([serial, self.first.0, self.last.0].map(u64::to_le_bytes).as_flattened());
         for section in &self.sections {
-            let fields = [
-                section.kind,
-                section.stored_bytes,
-                section.bytes,
-                section.checksum,
-            ];
+            let fields = [section.kind, section.stored_bytes, section.bytes, section.checksum];
             out.extend(fields.map(u32::to_le_bytes).as_flattened());
         }
         out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
@@ -127,11 +109,7 @@ impl ChunkHeader {
             })
         };
         Some(Self {
-            origin: Origin {
-                ring: u32_at(8)?,
-                thread: ThreadId(u32_at(12)?),
-                serial: u64_at(16)?,
-            },
+            origin: Origin { ring: u32_at(8)?, thread: ThreadId(u32_at(12)?), serial: u64_at(16)? },
             first: HostTicks(u64_at(24)?),
             last: HostTicks(u64_at(32)?),
             sections: (FIXED_BYTES..end)
@@ -156,12 +134,7 @@ impl Section {
         cursor.set_position(start as u64);
         let stored_bytes = compressor.compress_to_buffer(bytes, &mut cursor)? as u32;
         let checksum = crc32fast::hash(&out[start..]);
-        Ok(Self {
-            kind,
-            stored_bytes,
-            bytes: bytes.len() as u32,
-            checksum,
-        })
+        Ok(Self { kind, stored_bytes, bytes: bytes.len() as u32, checksum })
     }
 
     pub fn unpack(

@@ -73,21 +73,10 @@ impl TableWriter {
     #[inline(always)]
     pub fn push<const N: usize>(&mut self, kind: u32, id: u32, plain: usize, parts: [&[u64]; N]) {
         let width = parts.iter().map(|part| part.len() as u32).sum();
-        let shape = Shape {
-            kind,
-            id,
-            width,
-            plain: plain as u32,
-        };
-        let slot = (id
-            .wrapping_add(width * 37)
-            .wrapping_add(kind.wrapping_mul(101))) as usize;
+        let shape = Shape { kind, id, width, plain: plain as u32 };
+        let slot = (id.wrapping_add(width * 37).wrapping_add(kind.wrapping_mul(101))) as usize;
         let mut index = self.recent[slot % RECENT_SHAPES];
-        if self
-            .matrices
-            .get(index as usize)
-            .is_none_or(|matrix| matrix.shape != shape)
-        {
+        if self.matrices.get(index as usize).is_none_or(|matrix| matrix.shape != shape) {
             index = self.index_of(shape);
             self.recent[slot % RECENT_SHAPES] = index;
         }
@@ -101,10 +90,7 @@ impl TableWriter {
     #[cold]
     fn index_of(&mut self, shape: Shape) -> u32 {
         *self.index_by_shape.entry(shape).or_insert_with(|| {
-            self.matrices.push(Matrix {
-                shape,
-                words: std::mem::take(&mut self.spare),
-            });
+            self.matrices.push(Matrix { shape, words: std::mem::take(&mut self.spare) });
             self.matrices.len() as u32 - 1
         })
     }
@@ -135,10 +121,7 @@ impl TableWriter {
         // Most columns never change. One pass along memory finds them, and they need no other.
         self.varying.clear();
         self.varying.resize(width * 16, 0);
-        for (rows, above) in words[width..]
-            .chunks(width * 16)
-            .zip(words.chunks(width * 16))
-        {
+        for (rows, above) in words[width..].chunks(width * 16).zip(words.chunks(width * 16)) {
             for ((varying, word), above) in self.varying.iter_mut().zip(rows).zip(above) {
                 *varying |= word ^ above;
             }
@@ -148,16 +131,11 @@ impl TableWriter {
         for index in 0..plain {
             self.column.clear();
             if varies(index) || words[index] != 0 {
-                self.column
-                    .extend(words.chunks_exact(width).map(|row| row[index]));
+                self.column.extend(words.chunks_exact(width).map(|row| row[index]));
             }
             write_column(&self.column, out);
         }
-        out.extend(
-            words[plain..width]
-                .iter()
-                .flat_map(|word| word.to_le_bytes()),
-        );
+        out.extend(words[plain..width].iter().flat_map(|word| word.to_le_bytes()));
         if words.len() == width {
             return;
         }
@@ -165,10 +143,9 @@ impl TableWriter {
             self.column.clear();
             if varies(index) {
                 let mut above = words[index];
-                self.column
-                    .extend(words[width..].chunks_exact(width).map(|row| {
-                        zigzag(row[index].wrapping_sub(std::mem::replace(&mut above, row[index])))
-                    }));
+                self.column.extend(words[width..].chunks_exact(width).map(|row| {
+                    zigzag(row[index].wrapping_sub(std::mem::replace(&mut above, row[index])))
+                }));
             }
             write_column(&self.column, out);
         }
@@ -184,11 +161,7 @@ fn unzigzag(word: u64) -> u64 {
 }
 
 fn write_column(values: &[u64], out: &mut Vec<u8>) {
-    let bits = 64
-        - values
-            .iter()
-            .fold(0, |all, value| all | value)
-            .leading_zeros();
+    let bits = 64 - values.iter().fold(0, |all, value| all | value).leading_zeros();
     let planes = bits.div_ceil(8);
     out.push(planes as u8);
     for plane in 0..planes {
@@ -214,12 +187,7 @@ impl Table {
         let (mut total_rows, mut total_words) = (0, 0_usize);
         for _ in 0..read_u32(input)? {
             let mut field = || read_u32(input);
-            let shape = Shape {
-                kind: field()?,
-                id: field()?,
-                width: field()?,
-                plain: field()?,
-            };
+            let shape = Shape { kind: field()?, id: field()?, width: field()?, plain: field()? };
             let rows = field()? as usize;
             total_words = total_words.saturating_add(rows.saturating_mul(shape.width as usize));
             if rows == 0 || shape.width == 0 || shape.plain > shape.width {
@@ -282,11 +250,8 @@ fn read_matrix(
     words: &mut [u64],
     column: &mut Vec<u64>,
 ) -> Result<(), Malformed> {
-    let (stored_width, plain, width) = (
-        shape.width as usize,
-        shape.plain as usize,
-        words.len() / rows,
-    );
+    let (stored_width, plain, width) =
+        (shape.width as usize, shape.plain as usize, words.len() / rows);
     for index in 0..plain {
         read_column(take_column(input, rows)?, rows, column);
         for (row, value) in words.chunks_exact_mut(width).zip(&*column) {
@@ -295,11 +260,7 @@ fn read_matrix(
     }
     let (first_row, _) = take(input, (stored_width - plain) * 8)?.as_chunks();
     for (index, first) in (plain..).zip(first_row) {
-        let planes = if rows > 1 {
-            take_column(input, rows - 1)?
-        } else {
-            &[]
-        };
+        let planes = if rows > 1 { take_column(input, rows - 1)? } else { &[] };
         if index < width {
             read_column(planes, rows - 1, column);
             let mut value = u64::from_le_bytes(*first);
@@ -331,15 +292,11 @@ fn read_column(planes: &[u8], count: usize, values: &mut Vec<u64>) {
 }
 
 fn take<'a>(input: &mut &'a [u8], count: usize) -> Result<&'a [u8], Malformed> {
-    input
-        .split_off(..count)
-        .ok_or(Malformed("a table ends early"))
+    input.split_off(..count).ok_or(Malformed("a table ends early"))
 }
 
 fn read_u32(input: &mut &[u8]) -> Result<u32, Malformed> {
-    Ok(u32::from_le_bytes(bytemuck::pod_read_unaligned(take(
-        input, 4,
-    )?)))
+    Ok(u32::from_le_bytes(bytemuck::pod_read_unaligned(take(input, 4)?)))
 }
 
 #[cfg(test)]
@@ -381,9 +338,6 @@ mod tests {
     #[test]
     fn a_claim_of_billions_of_rows_is_refused() {
         let claim = [1, 1, 0, 1, 1, u32::MAX].map(u32::to_le_bytes).concat();
-        assert_eq!(
-            Table::decode(&claim, false).err(),
-            Some(Malformed("a table is too large"))
-        );
+        assert_eq!(Table::decode(&claim, false).err(), Some(Malformed("a table is too large")));
     }
 }

@@ -108,13 +108,7 @@ pub(crate) fn plain_columns(kind: u32) -> usize {
 impl Command {
     fn to_words(self) -> [u64; 5] {
         let Moment { thread, at } = self.submitted_by;
-        [
-            self.queue.0.into(),
-            self.sequence,
-            self.label.0.into(),
-            thread.0.into(),
-            at.0,
-        ]
+        [self.queue.0.into(), self.sequence, self.label.0.into(), thread.0.into(), at.0]
     }
 
     fn from_words([queue, sequence, label, thread, at]: [u64; 5]) -> Self {
@@ -122,10 +116,7 @@ impl Command {
             queue: QueueId(queue as u32),
             sequence,
             label: LabelId(label as u32),
-            submitted_by: Moment {
-                thread: ThreadId(thread as u32),
-                at: HostTicks(at),
-            },
+            submitted_by: Moment { thread: ThreadId(thread as u32), at: HostTicks(at) },
         }
     }
 }
@@ -137,11 +128,7 @@ impl Work {
     }
 
     fn from_words([x, y, z, gx, gy, gz, bytes]: [u64; 7]) -> Self {
-        Self {
-            global_size: [x, y, z],
-            group_size: [gx, gy, gz],
-            bytes,
-        }
+        Self { global_size: [x, y, z], group_size: [gx, gy, gz], bytes }
     }
 }
 
@@ -202,11 +189,7 @@ impl Finished {
     fn write_row(&self, mut put: impl FnMut(&[u64])) -> u32 {
         let duration = self.end.0.wrapping_sub(self.start.0);
         let kind = match self.stages {
-            Some(Stages {
-                queued,
-                submitted,
-                call_end,
-            }) => {
+            Some(Stages { queued, submitted, call_end }) => {
                 put(&[
                     duration,
                     self.start.0.wrapping_sub(submitted.0),
@@ -245,10 +228,8 @@ impl Finished {
             let [start, thread, at] = take(row)?;
             finished.command = Command::from_words(take(row)?);
             finished.start = DeviceTicks(start);
-            finished.appended_by = (thread != 0).then_some(Moment {
-                thread: ThreadId(thread as u32),
-                at: HostTicks(at),
-            });
+            finished.appended_by = (thread != 0)
+                .then_some(Moment { thread: ThreadId(thread as u32), at: HostTicks(at) });
         }
         finished.end = DeviceTicks(finished.start.0.wrapping_add(duration));
         finished.work = Work::from_words(take(row)?);

@@ -43,21 +43,13 @@ impl Carry {
     /// checkpoint, the outermost are left out.
     pub fn to_records(&self) -> Vec<u64> {
         let mut records = vec![Header::new(Tag::Thread, 2, self.thread.0).word(), self.now];
-        if let Some(Run {
-            function,
-            head,
-            arguments,
-        }) = &self.polls
-        {
+        if let Some(Run { function, head, arguments }) = &self.polls {
             records.push(Header::new(Tag::Polls, 8 + arguments.len(), *function).word());
             records.extend(head.iter().chain(arguments));
         }
         let mut room = Checkpoint::CARRY_WORDS - records.len();
-        let fits = |enter: &&Vec<u64>| {
-            room.checked_sub(enter.len())
-                .map(|left| room = left)
-                .is_some()
-        };
+        let fits =
+            |enter: &&Vec<u64>| room.checked_sub(enter.len()).map(|left| room = left).is_some();
         let kept = self.open.iter().rev().take_while(fits).count();
         records.extend(self.open[self.open.len() - kept..].iter().flatten());
         records
@@ -104,8 +96,7 @@ impl Encoder {
 
     /// Adds notes that are already JSON, one a line.
     pub fn add_note_lines(&mut self, lines: &[u8]) {
-        self.notes
-            .extend(lines.strip_suffix(b"\n").unwrap_or(lines));
+        self.notes.extend(lines.strip_suffix(b"\n").unwrap_or(lines));
         self.notes.push(b'\n');
     }
 
@@ -117,10 +108,7 @@ impl Encoder {
     /// The functions that the chunk so far mentions, some more than once.
     pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
         let calls = [event::CALL, event::POLLS, event::UNFINISHED];
-        let shapes = self
-            .events
-            .shapes()
-            .filter(move |shape| calls.contains(&shape.kind));
+        let shapes = self.events.shapes().filter(move |shape| calls.contains(&shape.kind));
         shapes.map(|shape| FunctionId(shape.id))
     }
 
@@ -189,12 +177,7 @@ impl Encoder {
                 self.end_polls(carry);
             }
             let [gap, duration] = self.span(start, end);
-            self.events.push(
-                event::CALL,
-                function,
-                3,
-                [&[gap, duration, status], inputs, outputs],
-            );
+            self.events.push(event::CALL, function, 3, [&[gap, duration, status], inputs, outputs]);
         }
         Ok(())
     }
@@ -226,11 +209,7 @@ impl Encoder {
         arguments.clear();
         arguments.extend(inputs.iter().chain(outputs));
         let head = [start, end, status, 1, duration, duration, duration];
-        carry.polls = Some(Run {
-            function,
-            head,
-            arguments,
-        });
+        carry.polls = Some(Run { function, head, arguments });
     }
 
     fn add_lone_record(
@@ -270,11 +249,7 @@ impl Encoder {
             (Tag::Polls, _) => {
                 let (head, arguments) = body.split_first_chunk().ok_or(CUT_SHORT)?;
                 let (function, arguments) = (header.payload(), arguments.to_vec());
-                carry.polls = Some(Run {
-                    function,
-                    head: *head,
-                    arguments,
-                });
+                carry.polls = Some(Run { function, head: *head, arguments });
             }
             _ => return Err(CUT_SHORT),
         }
@@ -286,34 +261,22 @@ impl Encoder {
     pub fn add_loss(&mut self, carry: &mut Carry, calls: u64, device_records: u64) {
         self.end_polls(carry);
         let calls = calls.saturating_add(carry.open.drain(..).count() as u64);
-        let now = if self.events.is_empty() {
-            carry.now
-        } else {
-            self.previous_end
-        };
+        let now = if self.events.is_empty() { carry.now } else { self.previous_end };
         let times = self.span(now, now);
-        self.events
-            .push(event::LOSS, 0, 4, [&times, &[calls, device_records]]);
+        self.events.push(event::LOSS, 0, 4, [&times, &[calls, device_records]]);
     }
 
     /// Stores the run of polls that was being held back. Returns its buffer, for the next.
     pub fn end_polls(&mut self, carry: &mut Carry) -> Vec<u64> {
-        let Some(Run {
-            function,
-            head,
-            arguments,
-        }) = carry.polls.take()
-        else {
+        let Some(Run { function, head, arguments }) = carry.polls.take() else {
             return Vec::new();
         };
         let [start, end, status, count, ..] = head;
         let times = self.span(start, end);
         if count == 1 {
-            self.events
-                .push(event::CALL, function, 3, [&times, &[status], &arguments]);
+            self.events.push(event::CALL, function, 3, [&times, &[status], &arguments]);
         } else {
-            self.events
-                .push(event::POLLS, function, 7, [&times, &head[2..], &arguments]);
+            self.events.push(event::POLLS, function, 7, [&times, &head[2..], &arguments]);
         }
         arguments
     }
@@ -347,11 +310,8 @@ impl Encoder {
 
     /// Appends the chunk to `out`, unless it is empty, and starts the next.
     pub fn finish_chunk(&mut self, origin: Origin, out: &mut Vec<u8>) -> io::Result<()> {
-        let (first, last) = if self.events.is_empty() {
-            (0, 0)
-        } else {
-            (self.earliest, self.latest)
-        };
+        let (first, last) =
+            if self.events.is_empty() { (0, 0) } else { (self.earliest, self.latest) };
         let mut sections = Vec::new();
         self.packed.clear();
         for kind in [chunk::NOTES, chunk::EVENTS, chunk::DEVICE_RECORDS] {
@@ -375,13 +335,8 @@ impl Encoder {
             )?);
         }
         if !sections.is_empty() {
-            ChunkHeader {
-                origin,
-                first: HostTicks(first),
-                last: HostTicks(last),
-                sections,
-            }
-            .write(out);
+            ChunkHeader { origin, first: HostTicks(first), last: HostTicks(last), sections }
+                .write(out);
             out.extend(&self.packed);
         }
         Ok(())

@@ -75,9 +75,7 @@ pub struct EventBatch {
 
 impl EventBatch {
     pub(crate) fn decode(bytes: &[u8], detail: Detail) -> Result<Self, Malformed> {
-        let (origin, bytes) = bytes
-            .split_first_chunk()
-            .ok_or(Malformed("events end early"))?;
+        let (origin, bytes) = bytes.split_first_chunk().ok_or(Malformed("events end early"))?;
         let mut table = Table::decode(bytes, detail == Detail::Times)?;
         let mut time = u64::from_le_bytes(*origin);
         for index in 0..table.len() {
@@ -105,33 +103,18 @@ impl EventBatch {
         let (start, end) = (HostTicks(start), HostTicks(end));
         let call = |status: Option<u64>, polls| {
             let (function, status) = (FunctionId(shape.id), status.map(|status| status as u32));
-            Event::Call(Call {
-                function,
-                start,
-                end,
-                status,
-                polls,
-                arguments,
-            })
+            Event::Call(Call { function, start, end, status, polls, arguments })
         };
         Some(match (shape.kind, plain) {
             (CALL, &[status, ..]) => call(Some(status), None),
-            (POLLS, &[status, count, total, shortest, longest, ..]) => call(
-                Some(status),
-                Some(Polls {
-                    count,
-                    total,
-                    shortest,
-                    longest,
-                }),
-            ),
+            (POLLS, &[status, count, total, shortest, longest, ..]) => {
+                call(Some(status), Some(Polls { count, total, shortest, longest }))
+            }
             (UNFINISHED, _) => call(None, None),
             (STALL, _) => Event::Stall { start, end },
-            (LOSS, &[calls, device_records, ..]) => Event::Loss {
-                at: start,
-                calls,
-                device_records,
-            },
+            (LOSS, &[calls, device_records, ..]) => {
+                Event::Loss { at: start, calls, device_records }
+            }
             _ => return None,
         })
     }

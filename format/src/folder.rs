@@ -24,11 +24,7 @@ fn random() -> u64 {
 /// Such as `clpeak-20270102-113000`.
 pub fn default_name(program: &Path) -> String {
     let program = program.file_name().unwrap_or_default().to_string_lossy();
-    format!(
-        "{}-{}",
-        plain(&program),
-        chrono::Local::now().format("%Y%m%d-%H%M%S")
-    )
+    format!("{}-{}", plain(&program), chrono::Local::now().format("%Y%m%d-%H%M%S"))
 }
 
 /// `folder`, then `folder-2`, `folder-3` and so on.
@@ -43,12 +39,7 @@ pub fn numbered(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// A name that no other process picks, and from which the run can be told without opening it.
 pub fn new_file_name(host: &str, pid: u32, run: &str) -> String {
-    format!(
-        "{}-{pid}-{:08x}{}",
-        plain(host),
-        random() as u32,
-        ending(run)
-    )
+    format!("{}-{pid}-{:08x}{}", plain(host), random() as u32, ending(run))
 }
 
 fn ending(run: &str) -> String {
@@ -58,17 +49,9 @@ fn ending(run: &str) -> String {
 /// Text that is safe in a file name, and short enough.
 fn plain(text: &str) -> String {
     let keep = |c: char| {
-        if c.is_alphanumeric() || "-_.".contains(c) {
-            c
-        } else {
-            '_'
-        }
+        if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' }
     };
-    text.trim_start_matches(['.', '-'])
-        .chars()
-        .take(48)
-        .map(keep)
-        .collect()
+    text.trim_start_matches(['.', '-']).chars().take(48).map(keep).collect()
 }
 
 /// The trace files in a folder, by name. Hidden ones are not ours: macOS leaves `._*` in archives.
@@ -76,15 +59,8 @@ pub fn trace_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let (path, hidden) = (
-            entry.path(),
-            entry.file_name().as_encoded_bytes().starts_with(b"."),
-        );
-        if !hidden
-            && path
-                .extension()
-                .is_some_and(|extension| extension == FILE_EXTENSION)
-        {
+        let (path, hidden) = (entry.path(), entry.file_name().as_encoded_bytes().starts_with(b"."));
+        if !hidden && path.extension().is_some_and(|extension| extension == FILE_EXTENSION) {
             files.push(path);
         }
     }
@@ -95,12 +71,8 @@ pub fn trace_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 /// False for a folder that does not exist.
 pub fn holds_another_run(folder: &Path, run: &str) -> io::Result<bool> {
     let ending = ending(run);
-    let is_foreign = |path: &PathBuf| {
-        !path
-            .as_os_str()
-            .as_encoded_bytes()
-            .ends_with(ending.as_bytes())
-    };
+    let is_foreign =
+        |path: &PathBuf| !path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes());
     match trace_files(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         files => Ok(files?.iter().any(is_foreign)),

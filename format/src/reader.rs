@@ -74,8 +74,7 @@ impl Chunk {
 
     /// The earliest start and the latest end of its events, if it has any.
     pub fn event_span(&self) -> Option<(HostTicks, HostTicks)> {
-        self.has(chunk::EVENTS)
-            .then_some((self.header.first, self.header.last))
+        self.has(chunk::EVENTS).then_some((self.header.first, self.header.last))
     }
 
     pub fn has_device_records(&self) -> bool {
@@ -88,10 +87,7 @@ impl Chunk {
     }
 
     fn has(&self, kind: u32) -> bool {
-        self.header
-            .sections
-            .iter()
-            .any(|section| section.kind == kind)
+        self.header.sections.iter().any(|section| section.kind == kind)
     }
 }
 
@@ -125,12 +121,7 @@ impl TraceFile {
         if definitions.bad_notes > 0 {
             warnings.push(Warning::BadNotes(definitions.bad_notes));
         }
-        Ok(Self {
-            path: path.to_owned(),
-            chunks,
-            definitions,
-            warnings,
-        })
+        Ok(Self { path: path.to_owned(), chunks, definitions, warnings })
     }
 
     pub fn path(&self) -> &Path {
@@ -158,16 +149,13 @@ impl TraceFile {
 
 fn check_file_header(file: &mut File) -> Result<(), OpenError> {
     let mut header = Vec::new();
-    file.take(FILE_HEADER_BYTES as u64)
-        .read_to_end(&mut header)?;
+    file.take(FILE_HEADER_BYTES as u64).read_to_end(&mut header)?;
     if header.is_empty() {
         return Err(OpenError::Empty);
     } else if !FILE_MAGIC.starts_with(&header[..header.len().min(FILE_MAGIC.len())]) {
         return Err(OpenError::Foreign);
     }
-    let version = header
-        .get(FILE_MAGIC.len()..)
-        .and_then(|bytes| bytes.first_chunk());
+    let version = header.get(FILE_MAGIC.len()..).and_then(|bytes| bytes.first_chunk());
     match u32::from_le_bytes(*version.ok_or(OpenError::CutOff)?) {
         0 => Err(OpenError::Foreign),
         found if found > FORMAT_VERSION => Err(OpenError::NewerFormat { found }),
@@ -185,11 +173,7 @@ pub struct ChunkReader {
 impl ChunkReader {
     fn open(path: &Path) -> io::Result<Self> {
         let (file, decompressor) = (File::open(path)?, zstd::bulk::Decompressor::new()?);
-        Ok(Self {
-            file,
-            decompressor,
-            stored: Vec::new(),
-        })
+        Ok(Self { file, decompressor, stored: Vec::new() })
     }
 
     pub fn events(&mut self, chunk: &Chunk, detail: Detail) -> io::Result<EventBatch> {
@@ -205,9 +189,7 @@ impl ChunkReader {
         };
         let table = Table::decode(&bytes, false)?;
         let rows = (0..table.len()).map(|index| table.row(index));
-        Ok(rows
-            .filter_map(|(shape, row)| DeviceRecord::from_row(shape, row))
-            .collect())
+        Ok(rows.filter_map(|(shape, row)| DeviceRecord::from_row(shape, row)).collect())
     }
 
     fn section(&mut self, chunk: &Chunk, kind: u32) -> io::Result<Option<Vec<u8>>> {

@@ -66,12 +66,10 @@ impl Header {
 
     pub(crate) fn tag(self) -> Result<Tag, Malformed> {
         use Tag::*;
-        [
-            Enter, Exit, PollExit, Thread, Note, Device, Stall, Loss, Polls,
-        ]
-        .get(usize::from((self.0 >> 16) as u16).wrapping_sub(1))
-        .copied()
-        .ok_or(Malformed("a ring record has an unknown tag"))
+        [Enter, Exit, PollExit, Thread, Note, Device, Stall, Loss, Polls]
+            .get(usize::from((self.0 >> 16) as u16).wrapping_sub(1))
+            .copied()
+            .ok_or(Malformed("a ring record has an unknown tag"))
     }
 }
 

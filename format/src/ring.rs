@@ -67,11 +67,9 @@ impl Checkpoint {
 
     pub(crate) fn from_words(words: &[u64]) -> Result<Self, Malformed> {
         match *words {
-            [position, filed, length, ref rest @ ..] if length <= rest.len() as u64 => Ok(Self {
-                position,
-                filed,
-                carry: rest[..length as usize].to_vec(),
-            }),
+            [position, filed, length, ref rest @ ..] if length <= rest.len() as u64 => {
+                Ok(Self { position, filed, carry: rest[..length as usize].to_vec() })
+            }
             _ => Err(Malformed("a ring's checkpoint is too long")),
         }
     }

@@ -41,9 +41,7 @@ impl Count {
     }
 
     pub fn from_word(word: u64) -> Option<Self> {
-        (word != Self::NOT_READ).then_some(Self {
-            stored: word as u32,
-            omitted: (word >> 32) as u32,
-        })
+        (word != Self::NOT_READ)
+            .then_some(Self { stored: word as u32, omitted: (word >> 32) as u32 })
     }
 }

@@ -1,0 +1,26 @@
+//! Records calls and device work into a trace. ARCHITECTURE.md follows one call through it.
+//!
+//! [`calls`] has a wrapper for each function of the call table. Each takes the call's arguments
+//! and a [`Dispatch`], which leads on to the driver. How the call got here is not our concern.
+
+pub mod calls;
+mod capture;
+mod dispatch;
+mod flusher;
+mod guard;
+mod layout;
+mod level_zero;
+mod opencl;
+pub mod os;
+mod output;
+mod recorder;
+mod ring;
+mod rings;
+mod session;
+mod stack;
+mod sync;
+mod timing;
+
+pub use dispatch::{Api, Dispatch, Handle, Resolver};
+pub use guard::guarded;
+pub use session::prepare;

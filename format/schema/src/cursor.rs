@@ -22,17 +22,11 @@ pub(crate) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(line: &'a str) -> Self {
-        Cursor {
-            rest: line.trim_ascii_start(),
-            line_length: line.len(),
-        }
+        Cursor { rest: line.trim_ascii_start(), line_length: line.len() }
     }
 
     pub fn error(&self, expected: &'static str) -> SyntaxError {
-        SyntaxError {
-            expected,
-            column: self.line_length - self.rest.len() + 1,
-        }
+        SyntaxError { expected, column: self.line_length - self.rest.len() + 1 }
     }
 
     /// The next token: a run of letters, digits and underscores, `->`, or one other character.
@@ -73,19 +67,11 @@ impl<'a> Cursor<'a> {
 
     /// Takes a token, which is given in backquotes as the error shows it.
     pub fn expect(&mut self, quoted: &'static str) -> Parsed<()> {
-        if self.eat(quoted.trim_matches('`')) {
-            Ok(())
-        } else {
-            Err(self.error(quoted))
-        }
+        if self.eat(quoted.trim_matches('`')) { Ok(()) } else { Err(self.error(quoted)) }
     }
 
     pub fn expect_end(&self) -> Parsed<()> {
-        if self.rest.is_empty() {
-            Ok(())
-        } else {
-            Err(self.error("the end of the line"))
-        }
+        if self.rest.is_empty() { Ok(()) } else { Err(self.error("the end of the line")) }
     }
 
     pub fn eat_keyword<K: Keyword>(&mut self) -> Option<K> {

@@ -91,11 +91,7 @@ fn constant(input: &mut Cursor) -> Parsed<Constant> {
         input.number::<u64>()?.cast_signed()
     };
     let answer = input.eat("->").then(|| answer(input)).transpose()?;
-    Ok(Constant {
-        name,
-        value,
-        answer,
-    })
+    Ok(Constant { name, value, answer })
 }
 
 fn answer(input: &mut Cursor) -> Parsed<Answer> {
@@ -117,12 +113,7 @@ fn structure(input: &mut Cursor) -> Parsed<Struct> {
     let stype = input.eat("stype").then(|| input.number()).transpose()?;
     input.expect("`{`")?;
     let fields = input.list("`}`", field)?;
-    Ok(Struct {
-        name,
-        size,
-        stype,
-        fields,
-    })
+    Ok(Struct { name, size, stype, fields })
 }
 
 fn field(input: &mut Cursor) -> Parsed<Field> {
@@ -166,9 +157,7 @@ fn param(input: &mut Cursor) -> Parsed<Param> {
 fn dispatch_table(input: &mut Cursor) -> Parsed<DispatchTable> {
     let name = input.name()?;
     input.expect("`{`")?;
-    let slots = input.list("`}`", |input| {
-        (!input.eat("-")).then(|| input.name()).transpose()
-    })?;
+    let slots = input.list("`}`", |input| (!input.eat("-")).then(|| input.name()).transpose())?;
     Ok(DispatchTable { name, slots })
 }
 
@@ -224,18 +213,12 @@ fn pointee(input: &mut Cursor, depth: usize) -> Parsed<Pointee> {
     } else if input.eat_call("answer") {
         let query = input.name()?;
         input.expect("`,`")?;
-        Pointee::Answer {
-            query,
-            capacity: input.name()?,
-            size: last(input, Cursor::name)?,
-        }
+        Pointee::Answer { query, capacity: input.name()?, size: last(input, Cursor::name)? }
     } else if input.eat_call("digest") {
         Pointee::Digest(closed(input, length)?)
     } else if input.eat_call("digests") {
         let count = length(input)?;
-        let lengths = closed(input, |input| {
-            input.eat(",").then(|| input.name()).transpose()
-        })?;
+        let lengths = closed(input, |input| input.eat(",").then(|| input.name()).transpose())?;
         Pointee::Digests { count, lengths }
     } else if input.eat("chain") {
         Pointee::Chain
@@ -254,10 +237,7 @@ fn length(input: &mut Cursor) -> Parsed<Length> {
     } else if input.eat_call("updated") {
         Length::Updated(closed(input, Cursor::name)?)
     } else if input.eat_call("returned") {
-        Length::Returned {
-            capacity: input.name()?,
-            count: last(input, Cursor::name)?,
-        }
+        Length::Returned { capacity: input.name()?, count: last(input, Cursor::name)? }
     } else {
         Length::Value(input.name()?)
     })

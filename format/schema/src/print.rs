@@ -115,11 +115,9 @@ impl Display for Pointee {
             Pointee::SizedText(length) => write!(f, "text({length})"),
             Pointee::Properties(keys) => write!(f, "properties({keys})"),
             Pointee::KernelArgument(length) => write!(f, "argument({length})"),
-            Pointee::Answer {
-                query,
-                capacity,
-                size,
-            } => write!(f, "answer({query}, {capacity}, {size})"),
+            Pointee::Answer { query, capacity, size } => {
+                write!(f, "answer({query}, {capacity}, {size})")
+            }
             Pointee::Digest(length) => write!(f, "digest({length})"),
             Pointee::Digests { count, lengths } => match lengths {
                 Some(lengths) => write!(f, "digests({count}, {lengths})"),

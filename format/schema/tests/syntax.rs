@@ -33,10 +33,7 @@ fn every_construct_prints_as_it_was_read() {
 #[test]
 fn a_function_is_read_whatever_its_spacing() {
     let line = "  fn f ( ids :out many( address,returned(n , got) ) )->status ;cl exported wait\r";
-    let length = Length::Returned {
-        capacity: "n".into(),
-        count: "got".into(),
-    };
+    let length = Length::Returned { capacity: "n".into(), count: "got".into() };
     let pointee = Pointee::Many(Type::Scalar(Scalar::Address), length);
     let expected = Function {
         name: "f".into(),
@@ -69,14 +66,8 @@ fn a_table_skips_comments_and_counts_their_lines() {
 #[test]
 fn errors_say_what_was_expected_and_where() {
     assert_eq!(error_of("fn f(a: int)"), "expected a type at column 9");
-    assert_eq!(
-        error_of("table t { a } b"),
-        "expected the end of the line at column 15"
-    );
-    assert_eq!(
-        error_of("struct s size 4294967296 { }"),
-        "expected a number in range at column 15"
-    );
+    assert_eq!(error_of("table t { a } b"), "expected the end of the line at column 15");
+    assert_eq!(error_of("struct s size 4294967296 { }"), "expected a number in range at column 15");
     assert_eq!(
         error_of("enum e { A = -9223372036854775809 }"),
         "expected a number in range at column 15"

@@ -98,9 +98,7 @@ impl Schema {
     pub(super) fn add_struct(&mut self, definition: Struct) {
         if let Some(stype) = definition.stype {
             let key = (StypeFamily::of(&definition.name), stype);
-            self.structs_by_stype
-                .entry(key)
-                .or_insert_with(|| definition.name.clone());
+            self.structs_by_stype.entry(key).or_insert_with(|| definition.name.clone());
         }
         self.structs.insert(definition.name.clone(), definition);
     }
@@ -123,25 +121,13 @@ impl Schema {
 
     /// The arguments of a call that was read with [`Detail::Arguments`](crate::Detail).
     pub fn decode(&self, call: &Call) -> Result<DecodedCall<'_>, Malformed> {
-        let function = self
-            .function(call.function)
-            .ok_or(Malformed("the function is not defined"))?;
-        let on_entry = function
-            .params
-            .iter()
-            .filter(|param| param.ty.fits_a_word())
-            .count();
+        let function =
+            self.function(call.function).ok_or(Malformed("the function is not defined"))?;
+        let on_entry = function.params.iter().filter(|param| param.ty.fits_a_word()).count();
         let (entry, words) = call.arguments.split_at_checked(on_entry).ok_or(TOO_FEW)?;
         let family = StypeFamily::of(&function.name);
-        let mut decoder = Decoder {
-            schema: self,
-            function,
-            family,
-            entry,
-            words,
-            depth: 0,
-            values: 0,
-        };
+        let mut decoder =
+            Decoder { schema: self, function, family, entry, words, depth: 0, values: 0 };
         let returned = match &function.returns {
             Returns::Value(scalar) if call.status.is_some() => {
                 Some(self.scalar(scalar, decoder.word()?))
@@ -151,12 +137,7 @@ impl Schema {
         let mut entry = entry.iter().copied();
         let mut arguments = Vec::with_capacity(function.params.len());
         for param in &function.params {
-            let word = param
-                .ty
-                .fits_a_word()
-                .then(|| entry.next())
-                .flatten()
-                .unwrap_or(0);
+            let word = param.ty.fits_a_word().then(|| entry.next()).flatten().unwrap_or(0);
             let value = match &param.ty {
                 Type::Scalar(scalar) => self.scalar(scalar, word),
                 Type::Pointer(_, pointee) if **pointee == Pointee::Status => continue,
@@ -166,31 +147,20 @@ impl Schema {
                 in_place => decoder.value(in_place)?,
             };
             let is_output = matches!(param.ty, Type::Pointer(Direction::Out, _));
-            arguments.push(Argument {
-                name: &param.name,
-                is_output,
-                value,
-            });
+            arguments.push(Argument { name: &param.name, is_output, value });
         }
-        Ok(DecodedCall {
-            arguments,
-            returned,
-        })
+        Ok(DecodedCall { arguments, returned })
     }
 
     fn constant(&self, of: &str, word: u64) -> Option<&Constant> {
         let constants = &self.enums.get(of)?.constants;
         let at = constants.partition_point(|constant| constant.value < word as i64);
-        constants
-            .get(at)
-            .filter(|constant| constant.value == word as i64)
+        constants.get(at).filter(|constant| constant.value == word as i64)
     }
 
     fn named(&self, of: &str, repr: Repr, word: u64) -> Value<'_> {
-        self.constant(of, word).map_or_else(
-            || number(repr, word),
-            |constant| Value::Named(&constant.name),
-        )
+        self.constant(of, word)
+            .map_or_else(|| number(repr, word), |constant| Value::Named(&constant.name))
     }
 
     fn scalar(&self, scalar: &Scalar, word: u64) -> Value<'_> {
@@ -207,16 +177,10 @@ impl Schema {
 
     fn flags(&self, of: &str, word: u64) -> Value<'_> {
         if let Some(whole) = self.constant(of, word) {
-            return Value::Flags {
-                names: vec![&whole.name],
-                unnamed: 0,
-            };
+            return Value::Flags { names: vec![&whole.name], unnamed: 0 };
         }
         let (mut names, mut unnamed) = (Vec::new(), 0);
-        for bit in (0..64)
-            .map(|shift| 1 << shift)
-            .filter(|bit| word & bit != 0)
-        {
+        for bit in (0..64).map(|shift| 1 << shift).filter(|bit| word & bit != 0) {
             match self.constant(of, bit) {
                 Some(constant) => names.push(constant.name.as_str()),
                 None => unnamed |= bit,
@@ -237,16 +201,9 @@ fn number(repr: Repr, word: u64) -> Value<'static> {
 
 /// The word for a scalar's bytes.
 fn extend(repr: Repr, bytes: &[u8]) -> u64 {
-    let word = bytes
-        .iter()
-        .rev()
-        .fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
     let unused = 64 - 8 * repr.size();
-    if repr.is_signed_integer() {
-        ((word << unused) as i64 >> unused) as u64
-    } else {
-        word
-    }
+    if repr.is_signed_integer() { ((word << unused) as i64 >> unused) as u64 } else { word }
 }
 
 const TOO_FEW: Malformed = Malformed("the call has fewer arguments than its definition");
@@ -269,11 +226,7 @@ impl<'s> Decoder<'s, '_> {
     fn bytes(&mut self, count: Count) -> Result<Vec<u8>, Malformed> {
         let size = count.stored as usize;
         let words = self.words.split_off(..size.div_ceil(8)).ok_or(TOO_FEW)?;
-        Ok(words
-            .iter()
-            .flat_map(|word| word.to_le_bytes())
-            .take(size)
-            .collect())
+        Ok(words.iter().flat_map(|word| word.to_le_bytes()).take(size).collect())
     }
 
     fn list(
@@ -296,13 +249,9 @@ impl<'s> Decoder<'s, '_> {
         let value = match ty {
             Type::Scalar(scalar) => self.schema.scalar(scalar, self.word()?),
             Type::Struct(name) => self.fields(name)?,
-            Type::Array(element, length) => self.list(
-                Count {
-                    stored: *length,
-                    omitted: 0,
-                },
-                |this| this.value(element),
-            )?,
+            Type::Array(element, length) => {
+                self.list(Count { stored: *length, omitted: 0 }, |this| this.value(element))?
+            }
             Type::Chars(_) | Type::Bytes(_) => {
                 let count = Count::from_word(self.word()?).ok_or(TOO_FEW)?;
                 let (bytes, omitted) = (self.bytes(count)?, count.omitted);
@@ -321,22 +270,14 @@ impl<'s> Decoder<'s, '_> {
     }
 
     fn fields(&mut self, name: &str) -> Result<Value<'s>, Malformed> {
-        let definition = self
-            .schema
-            .structs
-            .get(name)
-            .ok_or(Malformed("a struct is not defined"))?;
+        let definition =
+            self.schema.structs.get(name).ok_or(Malformed("a struct is not defined"))?;
         let outer = std::mem::replace(&mut self.family, StypeFamily::of(name));
-        let fields = definition
-            .fields
-            .iter()
-            .map(|field| Ok((field.name.as_str(), self.value(&field.ty)?)));
+        let fields =
+            definition.fields.iter().map(|field| Ok((field.name.as_str(), self.value(&field.ty)?)));
         let fields = fields.collect::<Result<_, _>>()?;
         self.family = outer;
-        Ok(Value::Struct {
-            name: &definition.name,
-            fields,
-        })
+        Ok(Value::Struct { name: &definition.name, fields })
     }
 
     fn pointee(&mut self, pointee: &'s Pointee, address: u64) -> Result<Value<'s>, Malformed> {
@@ -350,18 +291,16 @@ impl<'s> Decoder<'s, '_> {
             }
             Pointee::One(ty) => self.value(ty)?,
             Pointee::Many(ty, _) => self.list(count, |this| this.value(ty))?,
-            Pointee::Text | Pointee::SizedText(_) => Value::Text {
-                bytes: self.bytes(count)?,
-                omitted,
-            },
+            Pointee::Text | Pointee::SizedText(_) => {
+                Value::Text { bytes: self.bytes(count)?, omitted }
+            }
             Pointee::Properties(of) => {
                 let pair = |_| Ok((self.schema.named(of, Repr::U64, self.word()?), self.word()?));
                 Value::Properties((0..count.stored / 2).map(pair).collect::<Result<_, _>>()?)
             }
-            Pointee::KernelArgument(_) => Value::Bits {
-                bits: extend(Repr::U64, &self.bytes(count)?),
-                bytes: count.stored,
-            },
+            Pointee::KernelArgument(_) => {
+                Value::Bits { bits: extend(Repr::U64, &self.bytes(count)?), bytes: count.stored }
+            }
             Pointee::Answer { query, .. } => {
                 let bytes = self.bytes(count)?;
                 self.answer(query, bytes, omitted)
@@ -374,10 +313,7 @@ impl<'s> Decoder<'s, '_> {
     }
 
     fn digest(&mut self) -> Result<Value<'s>, Malformed> {
-        Ok(Value::Digest {
-            size: self.word()?,
-            hash: self.word()?,
-        })
+        Ok(Value::Digest { size: self.word()?, hash: self.word()? })
     }
 
     fn chained(&mut self) -> Result<Value<'s>, Malformed> {
@@ -385,30 +321,18 @@ impl<'s> Decoder<'s, '_> {
         if self.word()? == 0 {
             let next = self.value(chain())?;
             let fields = vec![("stype", Value::Unsigned(stype)), ("pNext", next)];
-            return Ok(Value::Struct {
-                name: "unknown",
-                fields,
-            });
+            return Ok(Value::Struct { name: "unknown", fields });
         }
         let key = (self.family, stype as u32);
         self.fields(
-            self.schema
-                .structs_by_stype
-                .get(&key)
-                .ok_or(Malformed("a struct is not defined"))?,
+            self.schema.structs_by_stype.get(&key).ok_or(Malformed("a struct is not defined"))?,
         )
     }
 
     /// A query's answer, by the type that the constant asked for gives it.
     fn answer(&self, query: &str, mut bytes: Vec<u8>, omitted: u32) -> Value<'s> {
-        let on_entry = self
-            .function
-            .params
-            .iter()
-            .filter(|param| param.ty.fits_a_word());
-        let asked = on_entry
-            .zip(self.entry)
-            .find(|(param, _)| param.name == query);
+        let on_entry = self.function.params.iter().filter(|param| param.ty.fits_a_word());
+        let asked = on_entry.zip(self.entry).find(|(param, _)| param.name == query);
         let answer = asked.and_then(|(param, word)| match &param.ty {
             Type::Scalar(Scalar::Enum(_, of)) => self.schema.constant(of, *word)?.answer.as_ref(),
             _ => None,
@@ -417,20 +341,12 @@ impl<'s> Decoder<'s, '_> {
             |scalar: &Scalar, bytes| self.schema.scalar(scalar, extend(scalar.repr(), bytes));
         match answer {
             Some(Answer::Text) => {
-                bytes.truncate(
-                    bytes
-                        .iter()
-                        .position(|&byte| byte == 0)
-                        .unwrap_or(bytes.len()),
-                );
+                bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
                 Value::Text { bytes, omitted }
             }
             Some(Answer::One(of)) if bytes.len() == of.repr().size() => scalar(of, &bytes),
             Some(Answer::Many(of)) if bytes.len().is_multiple_of(of.repr().size()) => Value::List {
-                items: bytes
-                    .chunks(of.repr().size())
-                    .map(|bytes| scalar(of, bytes))
-                    .collect(),
+                items: bytes.chunks(of.repr().size()).map(|bytes| scalar(of, bytes)).collect(),
                 omitted: omitted / of.repr().size() as u32,
             },
             _ => Value::Bytes { bytes, omitted },

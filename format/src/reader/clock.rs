@@ -25,11 +25,7 @@ impl Line {
     fn through(from: &ClockPair, to: &ClockPair) -> Self {
         let nanos = to.monotonic_raw.0 - from.monotonic_raw.0;
         let nanos_per_tick = nanos as f64 / (to.ticks.0 - from.ticks.0) as f64;
-        Self {
-            ticks: from.ticks.0,
-            nanos: from.monotonic_raw.0,
-            nanos_per_tick,
-        }
+        Self { ticks: from.ticks.0, nanos: from.monotonic_raw.0, nanos_per_tick }
     }
 
     #[inline]
@@ -41,14 +37,7 @@ impl Line {
 
 impl Default for HostClock {
     fn default() -> Self {
-        Self {
-            lines: vec![Line {
-                ticks: 0,
-                nanos: 0,
-                nanos_per_tick: 1.0,
-            }],
-            first: None,
-        }
+        Self { lines: vec![Line { ticks: 0, nanos: 0, nanos_per_tick: 1.0 }], first: None }
     }
 }
 
@@ -61,10 +50,7 @@ impl HostClock {
         }
         let mut lines = Vec::new();
         fit_lines(&pairs, &mut lines);
-        Self {
-            lines,
-            first: Some(pairs[0]),
-        }
+        Self { lines, first: Some(pairs[0]) }
     }
 
     /// False if damage took the clock pairs. Times are then ticks, and must not be shown.

@@ -29,10 +29,7 @@ pub struct Definitions {
 
 impl Definitions {
     pub(super) fn add_note_lines(&mut self, lines: &[u8]) {
-        for line in lines
-            .split(|&byte| byte == b'\n')
-            .filter(|line| !line.is_empty())
-        {
+        for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
             match serde_json::from_slice(line) {
                 Ok(note) => self.add(note),
                 Err(_) => self.bad_notes += 1,

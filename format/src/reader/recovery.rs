@@ -85,10 +85,7 @@ fn recover_ring(
     // The process may have died between writing a chunk and making its checkpoint current.
     let start = match checkpoint(generation)? {
         current if current.filed == filed => current,
-        _ => checkpoint(generation ^ 1)
-            .ok()
-            .filter(|next| next.filed == filed)
-            .ok_or(MOVED_ON)?,
+        _ => checkpoint(generation ^ 1).ok().filter(|next| next.filed == filed).ok_or(MOVED_ON)?,
     };
     if start.position > head || head - start.position > ring::CAPACITY_WORDS as u64 {
         return Err(Malformed("its ring's positions are impossible").into());
@@ -99,19 +96,11 @@ fn recover_ring(
     let mut carry = Carry::default();
     let mut finish_chunk = |encoder: &mut Encoder, carry: &Carry| {
         let mut bytes = Vec::new();
-        encoder.finish_chunk(
-            Origin {
-                ring: index,
-                thread: carry.thread(),
-                serial: 0,
-            },
-            &mut bytes,
-        )?;
+        encoder
+            .finish_chunk(Origin { ring: index, thread: carry.thread(), serial: 0 }, &mut bytes)?;
         let header = ChunkHeader::parse(&bytes);
-        recovered.extend(header.map(|header| Chunk {
-            header,
-            place: Place::Recovered(bytes.into()),
-        }));
+        recovered
+            .extend(header.map(|header| Chunk { header, place: Place::Recovered(bytes.into()) }));
         io::Result::Ok(())
     };
     encoder.add_records(&mut carry, &start.carry)?;
@@ -119,11 +108,8 @@ fn recover_ring(
     let mut outcome = Ok(());
     while position < head && outcome.is_ok() {
         let (range, starts_within) = ring::stretch(position, head);
-        let words = read_words(
-            file,
-            offset + 8 * (CONTROL_WORDS + range.start) as u64,
-            range.len(),
-        )?;
+        let words =
+            read_words(file, offset + 8 * (CONTROL_WORDS + range.start) as u64, range.len())?;
         // Threads that came and went share a stretch, and each gets a chunk.
         let mut used = 0;
         while used < starts_within.min(words.len()) && outcome.is_ok() {

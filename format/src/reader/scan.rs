@@ -30,10 +30,7 @@ pub(super) fn find_chunks(file: &mut File) -> io::Result<(Vec<Chunk>, u64)> {
         offset += skipped;
         starts = SEARCH_BYTES;
         if let Some((_, header)) = found {
-            let chunk = Chunk {
-                header,
-                place: Place::File { offset },
-            };
+            let chunk = Chunk { header, place: Place::File { offset } };
             offset += chunk.bytes();
             chunks.push(chunk);
             starts = 1;

@@ -66,10 +66,7 @@ pub fn check_floor(count_file: &Path, report: &Report) -> Result<()> {
 
 /// Both peers write Chrome JSON with one event a line. They may add events of their own.
 pub fn check_peer(output: &Path, report: &Report) -> Result<()> {
-    let names = [
-        (&report.repeated_call, report.repeated_calls),
-        (&report.kernel, report.kernels),
-    ];
+    let names = [(&report.repeated_call, report.repeated_calls), (&report.kernel, report.kernels)];
     for (name, expected) in names.into_iter().filter(|(_, expected)| *expected > 0) {
         let mut found = 0;
         for path in files_under(output)? {
@@ -83,9 +80,7 @@ pub fn check_peer(output: &Path, report: &Report) -> Result<()> {
 fn count_events(json: impl BufRead, name: &str) -> Result<u64> {
     // With the quote, a launch call that mentions its kernel does not count as the kernel.
     let start_of_name = format!("\"{name}");
-    json.lines()
-        .map(|line| Ok(u64::from(line?.contains(&start_of_name))))
-        .sum()
+    json.lines().map(|line| Ok(u64::from(line?.contains(&start_of_name)))).sum()
 }
 
 pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -104,10 +99,7 @@ pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn expect(what: &str, found: u64, expected: u64) -> Result<()> {
-    ensure!(
-        found == expected,
-        "{what}: expected {expected}, but the recording has {found}"
-    );
+    ensure!(found == expected, "{what}: expected {expected}, but the recording has {found}");
     Ok(())
 }
 
@@ -147,17 +139,10 @@ mod tests {
 
     #[test]
     fn any_wrong_total_fails() {
-        for total in [
-            "calls",
-            "device_commands",
-            "lost_calls",
-            "untimed_commands",
-            "pending_commands",
-        ] {
-            assert!(
-                summary_with(total, 1).check_against(&report()).is_err(),
-                "{total}"
-            );
+        for total in
+            ["calls", "device_commands", "lost_calls", "untimed_commands", "pending_commands"]
+        {
+            assert!(summary_with(total, 1).check_against(&report()).is_err(), "{total}");
         }
     }
 
@@ -167,10 +152,7 @@ mod tests {
         let write = |file, event: &str| fs::write(output.path().join(file), event.repeat(10));
         write("host.json", "{\"name\":\"clEnqueueTask( scale )\"},\n")?;
         let error = check_peer(output.path(), &report()).unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "scale: expected 10, but the recording has 0"
-        );
+        assert_eq!(error.to_string(), "scale: expected 10, but the recording has 0");
 
         write("device.json", "{\"name\": \"scale\"},\n")?;
         check_peer(output.path(), &report())

@@ -9,10 +9,7 @@ pub struct Table {
 
 impl Table {
     pub fn new<S: ToString>(header: impl IntoIterator<Item = S>) -> Self {
-        Self {
-            header: cells(header),
-            rows: Vec::new(),
-        }
+        Self { header: cells(header), rows: Vec::new() }
     }
 
     pub fn row<S: ToString>(&mut self, label: &str, figures: impl IntoIterator<Item = S>) {

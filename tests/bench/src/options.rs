@@ -48,12 +48,7 @@ pub struct Options {
     pub clpeak: PathBuf,
 
     /// clpeak's tests, such as kernel-latency,compute-sp
-    #[arg(
-        long,
-        value_name = "NAMES",
-        value_delimiter = ',',
-        default_value = "all-tests"
-    )]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "all-tests")]
     pub clpeak_tests: Vec<String>,
 
     /// Where to write traces, on a real disk [default: beside this program]

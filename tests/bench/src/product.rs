@@ -27,12 +27,7 @@ impl Product {
         let status = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .args(["build", "--release", "-p", "xputrace"])
-            .args([
-                "-p",
-                "xputrace-loader-layer",
-                "-p",
-                "xputrace-software-driver",
-            ])
+            .args(["-p", "xputrace-loader-layer", "-p", "xputrace-software-driver"])
             .arg("--target-dir")
             .arg(self.folder.parent().unwrap_or(Path::new("/")))
             .status()

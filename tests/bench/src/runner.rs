@@ -63,13 +63,7 @@ impl Runner {
             }
         }
         let peers = Peer::all_given(&options);
-        Ok(Self {
-            options,
-            product,
-            peers,
-            workloads,
-            scratch,
-        })
+        Ok(Self { options, product, peers, workloads, scratch })
     }
 
     pub fn describe(&self) -> Result<String> {
@@ -82,20 +76,14 @@ impl Runner {
             self.options.rounds,
         );
         if self.options.shrink > NonZeroU32::MIN {
-            text += &format!(
-                " **A trial**: counts are divided by {}.",
-                self.options.shrink
-            );
+            text += &format!(" **A trial**: counts are divided by {}.", self.options.shrink);
         }
         Ok(text)
     }
 
     pub fn peer(&self, api: Api, device_timing: bool) -> Option<Tool<'_>> {
         let peer = self.peers.iter().find(|peer| peer.api == api)?;
-        Some(Tool::Peer {
-            peer,
-            device_timing,
-        })
+        Some(Tool::Peer { peer, device_timing })
     }
 
     pub fn operations(&self, full_count: u64) -> Length {
@@ -107,8 +95,7 @@ impl Runner {
     }
 
     pub fn run(&self, tool: Tool, job: Job) -> Result<Run> {
-        self.run_and_check(tool, job)
-            .with_context(|| format!("{} ({})", tool.name(), job.mode))
+        self.run_and_check(tool, job).with_context(|| format!("{} ({})", tool.name(), job.mode))
     }
 
     fn run_and_check(&self, tool: Tool, job: Job) -> Result<Run> {
@@ -129,11 +116,7 @@ impl Runner {
             Tool::Untraced | Tool::Floor => 0,
             Tool::Xputrace | Tool::Peer { .. } => recording.bytes()?,
         };
-        Ok(Run {
-            report,
-            usage: recording.finished.usage,
-            output_bytes,
-        })
+        Ok(Run { report, usage: recording.finished.usage, output_bytes })
     }
 
     /// Runs any program, and leaves checking the output to the caller.
@@ -152,11 +135,7 @@ impl Runner {
             self.select_level_zero_stack(&mut command)?;
         }
         let finished = process::run(command.args(arguments))?;
-        Ok(Recording {
-            finished,
-            output,
-            _folder: folder,
-        })
+        Ok(Recording { finished, output, _folder: folder })
     }
 
     pub fn summary(&self, recording: &Recording) -> Result<Summary> {
@@ -169,29 +148,22 @@ impl Runner {
         let mut command = Command::new(program);
         let (library, output_variable) = match tool {
             Tool::Untraced => return Ok(command),
-            Tool::Peer {
-                peer,
-                device_timing,
-            } => return Ok(peer.command(program, device_timing, output)),
+            Tool::Peer { peer, device_timing } => {
+                return Ok(peer.command(program, device_timing, output));
+            }
             Tool::Floor => (self.workloads.floor()?, "FLOOR_COUNT_FILE"),
             Tool::Xputrace => (self.product.file(product::LIBRARY)?, "XPUTRACE_OUTPUT"),
         };
-        command
-            .env("LD_PRELOAD", library)
-            .env(output_variable, output);
+        command.env("LD_PRELOAD", library).env(output_variable, output);
         Ok(command)
     }
 
     fn select_level_zero_stack(&self, command: &mut Command) -> Result<()> {
-        command.env(
-            "ZE_ENABLE_ALT_DRIVERS",
-            self.product.file(product::SOFTWARE_DRIVER)?,
-        );
+        command.env("ZE_ENABLE_ALT_DRIVERS", self.product.file(product::SOFTWARE_DRIVER)?);
         if let Some(loader) = &self.options.level_zero_loader {
             let inherited = env::var_os("LD_LIBRARY_PATH");
-            let folders = [loader.clone()]
-                .into_iter()
-                .chain(inherited.iter().flat_map(env::split_paths));
+            let folders =
+                [loader.clone()].into_iter().chain(inherited.iter().flat_map(env::split_paths));
             command.env("LD_LIBRARY_PATH", env::join_paths(folders)?);
         }
         Ok(())

@@ -12,13 +12,7 @@ impl Samples {
 
     /// Subtracts round by round, so that drift between rounds cancels.
     pub fn beyond(&self, baseline: &Self) -> Self {
-        Self(
-            self.0
-                .iter()
-                .zip(&baseline.0)
-                .map(|(own, base)| own - base)
-                .collect(),
-        )
+        Self(self.0.iter().zip(&baseline.0).map(|(own, base)| own - base).collect())
     }
 
     pub fn median(&self) -> f64 {
@@ -87,10 +81,7 @@ mod tests {
 
     #[test]
     fn a_spread_is_shown_only_when_rounds_differ() {
-        assert_eq!(
-            Samples(vec![564.4, 0.25, 19.04]).to_string(),
-            "19.0 (0.250 to 564)"
-        );
+        assert_eq!(Samples(vec![564.4, 0.25, 19.04]).to_string(), "19.0 (0.250 to 564)");
         assert_eq!(Samples(vec![6.0, 6.001]).to_string(), "6.00");
     }
 }

@@ -11,11 +11,7 @@ pub struct Target {
 }
 
 const fn at_most(measure: &'static str, limit: f64, unit: &'static str) -> Target {
-    Target {
-        measure,
-        limit,
-        unit,
-    }
+    Target { measure, limit, unit }
 }
 
 pub const CALL_TIME: Target = at_most("Time added to a call", 1.25, "× the floor's");
@@ -41,30 +37,20 @@ pub struct Verdict {
 impl Target {
     /// Takes `None` when there was no peer, or no usable reference, to compare with.
     pub fn judge(self, measured: Option<f64>) -> Verdict {
-        Verdict {
-            target: self,
-            measured,
-        }
+        Verdict { target: self, measured }
     }
 }
 
 pub fn table(verdicts: &[(&str, Verdict)]) -> Table {
     let mut table = Table::new(["Scenario", "Measure", "Measured", "Target", "Result"]);
     for (scenario, Verdict { target, measured }) in verdicts {
-        let Target {
-            measure,
-            limit,
-            unit,
-        } = target;
+        let Target { measure, limit, unit } = target;
         let (shown, result) = match measured {
             None => ("nothing to compare with".to_owned(), "unknown"),
             Some(value) if value <= limit => (figure(*value), "met"),
             Some(value) => (figure(*value), "**not met**"),
         };
-        table.row(
-            scenario,
-            [*measure, &shown, &format!("at most {limit} {unit}"), result],
-        );
+        table.row(scenario, [*measure, &shown, &format!("at most {limit} {unit}"), result]);
     }
     table
 }

@@ -33,18 +33,10 @@ pub struct Peer {
 
 impl Peer {
     pub fn all_given(options: &Options) -> Vec<Self> {
-        [
-            (Api::OpenCl, &options.cliloader),
-            (Api::LevelZero, &options.unitrace),
-        ]
-        .into_iter()
-        .filter_map(|(api, launcher)| {
-            Some(Self {
-                api,
-                launcher: launcher.clone()?,
-            })
-        })
-        .collect()
+        [(Api::OpenCl, &options.cliloader), (Api::LevelZero, &options.unitrace)]
+            .into_iter()
+            .filter_map(|(api, launcher)| Some(Self { api, launcher: launcher.clone()? }))
+            .collect()
     }
 
     pub fn name(&self) -> &'static str {

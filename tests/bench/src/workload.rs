@@ -31,18 +31,11 @@ struct Binary {
     inputs: &'static [&'static str],
 }
 
-const FLOOR: Binary = Binary {
-    name: "libfloor.so",
-    inputs: &["-shared", "-fPIC", "floor.c", "-ldl"],
-};
-const OPENCL: Binary = Binary {
-    name: "opencl",
-    inputs: &["harness.c", "opencl.c", "-lOpenCL"],
-};
-const LEVEL_ZERO: Binary = Binary {
-    name: "level-zero",
-    inputs: &["harness.c", "level_zero.c", "-lze_loader"],
-};
+const FLOOR: Binary =
+    Binary { name: "libfloor.so", inputs: &["-shared", "-fPIC", "floor.c", "-ldl"] };
+const OPENCL: Binary = Binary { name: "opencl", inputs: &["harness.c", "opencl.c", "-lOpenCL"] };
+const LEVEL_ZERO: Binary =
+    Binary { name: "level-zero", inputs: &["harness.c", "level_zero.c", "-lze_loader"] };
 
 /// A folder of sources, in which each binary is compiled when it is first needed.
 pub struct Workloads {
@@ -121,12 +114,7 @@ pub enum Length {
 impl Job {
     /// On one thread, with set-up and warm-up but no loop.
     pub fn new(api: Api, mode: &'static str) -> Self {
-        Self {
-            api,
-            mode,
-            threads: 1,
-            length: Length::Operations(0),
-        }
+        Self { api, mode, threads: 1, length: Length::Operations(0) }
     }
 
     pub fn lasting(self, length: Length) -> Self {
@@ -185,10 +173,7 @@ mod tests {
 
     #[test]
     fn threads_share_the_operations() {
-        let job = Job {
-            threads: 4,
-            ..Job::new(Api::OpenCl, "arguments")
-        };
+        let job = Job { threads: 4, ..Job::new(Api::OpenCl, "arguments") };
         let arguments = job.lasting(Length::Operations(10)).arguments();
         assert_eq!(arguments[..3], ["arguments", "4", "3"]);
     }

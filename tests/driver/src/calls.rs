@@ -25,22 +25,13 @@ pub struct Function {
 
 impl Function {
     pub const fn new(name: &'static str) -> Self {
-        Self {
-            name,
-            fault: OnceLock::new(),
-            calls: AtomicU64::new(0),
-            reported: AtomicU64::new(0),
-        }
+        Self { name, fault: OnceLock::new(), calls: AtomicU64::new(0), reported: AtomicU64::new(0) }
     }
 
     #[inline(always)]
     pub fn enter(&'static self) -> Status {
         // Pairs with the store that ends `start`.
-        if WATCHED.load(Acquire) {
-            self.enter_watched()
-        } else {
-            Ok(())
-        }
+        if WATCHED.load(Acquire) { self.enter_watched() } else { Ok(()) }
     }
 
     #[cold]
@@ -68,10 +59,7 @@ impl Function {
         let calls = self.calls.load(SeqCst);
         let count = calls.saturating_sub(self.reported.fetch_max(calls, Relaxed));
         if count > 0 {
-            Line::new("calls")
-                .text("function", self.name)
-                .value("count", count)
-                .write();
+            Line::new("calls").text("function", self.name).value("count", count).write();
         }
     }
 }
@@ -112,9 +100,7 @@ extern "C" fn forget_parent() {
     // A thread that held the lock at the fork does not exist here to release it.
     if let Ok(called) = CALLED.try_lock() {
         for function in called.iter() {
-            function
-                .reported
-                .store(function.calls.load(Relaxed), Relaxed);
+            function.reported.store(function.calls.load(Relaxed), Relaxed);
         }
     }
 }

@@ -19,11 +19,7 @@ impl Clock {
     pub fn new(config: ClockConfig, start_ns: u64) -> Self {
         let nominal = (u128::from(config.hz) << FRACTION_BITS).div_ceil(1_000_000_000);
         let drift = (nominal as f64 * config.drift_ppm / 1e6) as i128;
-        Self {
-            config,
-            start_ns,
-            ticks_per_ns: nominal.saturating_add_signed(drift),
-        }
+        Self { config, start_ns, ticks_per_ns: nominal.saturating_add_signed(drift) }
     }
 
     /// The tick at a host time, not yet cut to the valid bits.
@@ -74,10 +70,7 @@ mod tests {
 
     #[test]
     fn a_day_passes_without_rounding_drift() {
-        assert_eq!(
-            Clock::new(PLAIN, 7).tick(7 + 86_400 * SECOND),
-            86_400 * 19_200_000
-        );
+        assert_eq!(Clock::new(PLAIN, 7).tick(7 + 86_400 * SECOND), 86_400 * 19_200_000);
     }
 
     #[test]
@@ -90,42 +83,20 @@ mod tests {
 
     #[test]
     fn each_width_wraps_by_itself() {
-        let clock = Clock::new(
-            ClockConfig {
-                start_tick: (1 << 32) - 1,
-                ..PLAIN
-            },
-            0,
-        );
+        let clock = Clock::new(ClockConfig { start_tick: (1 << 32) - 1, ..PLAIN }, 0);
         assert_eq!(clock.kernel_stamp(SECOND), 19_199_999);
         assert_eq!(clock.global_stamp(SECOND), (1 << 32) + 19_199_999);
     }
 
     #[test]
     fn a_64_bit_counter_wraps_too() {
-        let clock = Clock::new(
-            ClockConfig {
-                start_tick: u64::MAX,
-                kernel_bits: 64,
-                ..PLAIN
-            },
-            0,
-        );
-        assert_eq!(
-            [0, SECOND].map(|ns| clock.kernel_stamp(ns)),
-            [u64::MAX, 19_199_999]
-        );
+        let clock = Clock::new(ClockConfig { start_tick: u64::MAX, kernel_bits: 64, ..PLAIN }, 0);
+        assert_eq!([0, SECOND].map(|ns| clock.kernel_stamp(ns)), [u64::MAX, 19_199_999]);
     }
 
     #[test]
     fn wander_peaks_at_half_its_period_and_cancels_over_a_whole_one() {
-        let clock = Clock::new(
-            ClockConfig {
-                wander_ppm: 1000.0,
-                ..PLAIN
-            },
-            0,
-        );
+        let clock = Clock::new(ClockConfig { wander_ppm: 1000.0, ..PLAIN }, 0);
         assert_eq!(clock.tick(SECOND / 2) - 9_600_000, 6111);
         assert_eq!(clock.tick(SECOND), 19_200_000);
     }

@@ -56,11 +56,7 @@ pub enum Order {
 
 impl Command {
     pub fn bare(operation: Operation) -> Self {
-        Self {
-            operation,
-            waits: Box::default(),
-            signal: None,
-        }
+        Self { operation, waits: Box::default(), signal: None }
     }
 
     pub fn order(&self) -> Order {
@@ -77,11 +73,7 @@ impl Command {
 
     /// This command and those that it replays.
     pub fn count(&self) -> u64 {
-        let replayed = self
-            .operation
-            .runs()
-            .iter()
-            .flat_map(|run| run.commands.iter());
+        let replayed = self.operation.runs().iter().flat_map(|run| run.commands.iter());
         1 + replayed.map(Self::count).sum::<u64>()
     }
 
@@ -91,16 +83,8 @@ impl Command {
             Operation::QueryTimestamps(query) => &query.events[..],
             _ => &[],
         };
-        self.waits
-            .iter()
-            .chain(&self.signal)
-            .chain(queried)
-            .any(EventUse::is_counter_based)
-            || self
-                .operation
-                .runs()
-                .iter()
-                .any(Run::has_counter_based_events)
+        self.waits.iter().chain(&self.signal).chain(queried).any(EventUse::is_counter_based)
+            || self.operation.runs().iter().any(Run::has_counter_based_events)
     }
 
     /// Ties counter-based events to this submission, in the order in which the commands will run.
@@ -109,10 +93,7 @@ impl Command {
         self.waits.iter_mut().for_each(EventUse::observe_latest_run);
         match &mut self.operation {
             Operation::QueryTimestamps(query) => {
-                query
-                    .events
-                    .iter_mut()
-                    .for_each(EventUse::observe_latest_run);
+                query.events.iter_mut().for_each(EventUse::observe_latest_run);
             }
             Operation::Replay { runs, .. } => {
                 runs.iter_mut().for_each(Run::bind_counter_based_events)
@@ -199,11 +180,7 @@ impl TimestampQuery {
     pub const RESULT_BYTES: usize = size_of::<ze_kernel_timestamp_result_t>();
 
     pub fn run(&self) -> Option<()> {
-        let len = self
-            .offsets
-            .iter()
-            .max()?
-            .saturating_add(Self::RESULT_BYTES);
+        let len = self.offsets.iter().max()?.saturating_add(Self::RESULT_BYTES);
         let destination = self.destination.open(len)?;
         for (event, &offset) in self.events.iter().zip(&self.offsets) {
             event.report_if_dangling();
@@ -227,11 +204,7 @@ impl Origin {
     const DESTROYED: u64 = u64::MAX;
 
     pub fn new(in_order: bool) -> Arc<Self> {
-        Arc::new(Self {
-            in_order,
-            handle: OnceLock::new(),
-            revision: AtomicU64::new(0),
-        })
+        Arc::new(Self { in_order, handle: OnceLock::new(), revision: AtomicU64::new(0) })
     }
 
     /// Called as soon as the object that contains this has an address.
@@ -261,10 +234,7 @@ pub struct Source {
 
 impl Source {
     pub fn now(origin: &Arc<Origin>) -> Self {
-        Self {
-            origin: Arc::clone(origin),
-            revision: origin.revision.load(Relaxed),
-        }
+        Self { origin: Arc::clone(origin), revision: origin.revision.load(Relaxed) }
     }
 
     pub fn report_if_stale(&self) {
@@ -274,9 +244,7 @@ impl Source {
             _ => (Rule::ChangedList, "reset or mutated"),
         };
         let handle = self.origin.handle();
-        rule.broken(format_args!(
-            "a command runs after its list or queue {handle:#x} was {fate}"
-        ));
+        rule.broken(format_args!("a command runs after its list or queue {handle:#x} was {fate}"));
     }
 }
 

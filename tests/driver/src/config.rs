@@ -57,10 +57,7 @@ pub fn config() -> &'static Config {
 
 impl Config {
     fn parse(library: String, lookup: &dyn Fn(&str) -> Option<String>) -> Self {
-        let mut variables = Variables {
-            lookup,
-            errors: Vec::new(),
-        };
+        let mut variables = Variables { lookup, errors: Vec::new() };
         // Wider than kernel stamps, so that mixing the widths shows, and minutes from their wrap.
         let start_tick = 0x3_0000_0000 + stable_hash(&library) % 0x1000_0000;
         Self {
@@ -101,10 +98,7 @@ impl Config {
 
     pub fn fault(&self, function: &str) -> Option<Fault> {
         if self.is_missing(function) {
-            return Some(Fault {
-                result: ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
-                from_call: 1,
-            });
+            return Some(Fault { result: ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, from_call: 1 });
         }
         let chosen = self.faults.iter().find(|(name, _)| name == function);
         chosen.map(|&(_, fault)| fault)
@@ -127,8 +121,7 @@ impl Variables<'_> {
         let text = (self.lookup)(&name).filter(|text| !text.is_empty())?;
         let value = parse(&text);
         if value.is_none() {
-            self.errors
-                .push(format!("{name} is `{text}`; expected {expected}"));
+            self.errors.push(format!("{name} is `{text}`; expected {expected}"));
         }
         value
     }
@@ -146,8 +139,7 @@ impl Variables<'_> {
     /// Bounded so that drift and wander together cannot turn the clock back.
     fn ppm(&mut self, name: &str) -> f64 {
         let parse = |text: &str| text.parse().ok().filter(|ppm: &f64| ppm.abs() <= 400_000.0);
-        self.read(name, "a number from -400000 to 400000", parse)
-            .unwrap_or(0.0)
+        self.read(name, "a number from -400000 to 400000", parse).unwrap_or(0.0)
     }
 
     fn list<T>(&mut self, name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> Vec<T> {
@@ -185,9 +177,7 @@ mod tests {
     use super::*;
 
     fn with(variable: &str, value: &str) -> Config {
-        Config::parse("a.so".into(), &|name| {
-            (name == variable).then(|| value.to_owned())
-        })
+        Config::parse("a.so".into(), &|name| (name == variable).then(|| value.to_owned()))
     }
 
     #[test]
@@ -203,10 +193,7 @@ mod tests {
         let config = with("ZE_SOFTWARE_FAIL", "zeInit, zeMemFree=0x70000001@3");
         let fault = |result, from_call| Some(Fault { result, from_call });
         assert_eq!(config.fault("zeInit"), fault(ZE_RESULT_ERROR_UNKNOWN, 1));
-        assert_eq!(
-            config.fault("zeMemFree"),
-            fault(ZE_RESULT_ERROR_DEVICE_LOST, 3)
-        );
+        assert_eq!(config.fault("zeMemFree"), fault(ZE_RESULT_ERROR_DEVICE_LOST, 3));
         assert_eq!(config.fault("zeDriverGet"), None);
     }
 }

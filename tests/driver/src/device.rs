@@ -55,35 +55,12 @@ pub fn roots() -> &'static [Ref<Device>] {
 impl Device {
     fn root(index: u32) -> Ref<Self> {
         let config = config();
-        let start_tick = config
-            .clock
-            .start_tick
-            .wrapping_add(u64::from(index) * TICKS_BETWEEN_DEVICES);
-        let clock = Clock::new(
-            ClockConfig {
-                start_tick,
-                ..config.clock
-            },
-            os::now_ns(),
-        );
-        let device = |tile, tiles| {
-            Object::new(
-                None,
-                Self {
-                    index,
-                    tile,
-                    tiles,
-                    clock,
-                },
-            )
-        };
+        let start_tick =
+            config.clock.start_tick.wrapping_add(u64::from(index) * TICKS_BETWEEN_DEVICES);
+        let clock = Clock::new(ClockConfig { start_tick, ..config.clock }, os::now_ns());
+        let device = |tile, tiles| Object::new(None, Self { index, tile, tiles, clock });
         let tile_count = if config.tiles > 1 { config.tiles } else { 0 };
-        device(
-            None,
-            (0..tile_count)
-                .map(|tile| device(Some(tile), Vec::new()))
-                .collect(),
-        )
+        device(None, (0..tile_count).map(|tile| device(Some(tile), Vec::new())).collect())
     }
 
     /// How many tiles share a launch on this device.
@@ -100,12 +77,7 @@ impl Device {
 
     pub fn pci_address(&self) -> ze_pci_address_ext_t {
         let domain = (stable_hash(&config().library) % 0x1_0000) as u32;
-        ze_pci_address_ext_t {
-            domain,
-            bus: 3 + self.index,
-            device: 0,
-            function: 0,
-        }
+        ze_pci_address_ext_t { domain, bus: 3 + self.index, device: 0, function: 0 }
     }
 
     pub fn report_clock(&self) {
@@ -135,16 +107,11 @@ pub enum Group {
 
 impl Group {
     pub fn from_ordinal(ordinal: u32) -> Status<Self> {
-        let group = [Self::Compute, Self::CopyOnly]
-            .get(ordinal as usize)
-            .copied();
+        let group = [Self::Compute, Self::CopyOnly].get(ordinal as usize).copied();
         group.ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)
     }
 }
 
 pub fn require_kernel_timestamps() -> Status {
-    require(
-        config().kernel_timestamps,
-        ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
-    )
+    require(config().kernel_timestamps, ZE_RESULT_ERROR_UNSUPPORTED_FEATURE)
 }

@@ -37,24 +37,9 @@ impl QueueSettings {
         defined(desc.flags, 0x7)?;
         defined(desc.mode, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS)?;
         defined(desc.priority, ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH)?;
-        require(
-            desc.index < QUEUES_PER_GROUP,
-            ZE_RESULT_ERROR_INVALID_ARGUMENT,
-        )?;
-        let &ze_command_queue_desc_t {
-            index,
-            flags,
-            mode,
-            priority,
-            ..
-        } = desc;
-        Ok(Self {
-            group: Group::from_ordinal(desc.ordinal)?,
-            index,
-            flags,
-            mode,
-            priority,
-        })
+        require(desc.index < QUEUES_PER_GROUP, ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+        let &ze_command_queue_desc_t { index, flags, mode, priority, .. } = desc;
+        Ok(Self { group: Group::from_ordinal(desc.ordinal)?, index, flags, mode, priority })
     }
 
     pub fn is_synchronous(&self) -> bool {
@@ -98,31 +83,18 @@ impl Engine {
             let executor = executor(Arc::default());
             Worker::spawn("ze-soft-lane", config().ring, move |job: &LaneJob| {
                 std::thread::sleep(job.delay);
-                executor.perform(
-                    &job.submission.command,
-                    &job.source,
-                    job.submission.submit_ns,
-                );
+                executor.perform(&job.submission.command, &job.source, job.submission.submit_ns);
             })
         };
         let lanes: Result<Arc<[_]>, _> = (0..lanes).map(start_lane).collect();
         let executor = executor(lanes.map_err(out_of_threads)?);
         let lanes = Arc::downgrade(&executor.lanes);
-        let front = Worker::spawn(
-            "ze-soft-engine",
-            config().ring,
-            move |submission: &Submission| {
+        let front =
+            Worker::spawn("ze-soft-engine", config().ring, move |submission: &Submission| {
                 executor.dispatch(&submission.command, &executor.queue, submission.submit_ns);
-            },
-        );
+            });
         let front = front.map_err(out_of_threads)?;
-        let engine = Arc::new(Self {
-            settings,
-            origin,
-            device,
-            front,
-            lanes,
-        });
+        let engine = Arc::new(Self { settings, origin, device, front, lanes });
         lock(&ENGINES).push(Arc::downgrade(&engine));
         Ok(engine)
     }
@@ -132,11 +104,7 @@ impl Engine {
             other.index == device.index && (device.tile.is_none() || other.tile == device.tile)
         };
         let engines = lock(&ENGINES);
-        engines
-            .iter()
-            .filter_map(Weak::upgrade)
-            .filter(|engine| is_part(&engine.device))
-            .collect()
+        engines.iter().filter_map(Weak::upgrade).filter(|engine| is_part(&engine.device)).collect()
     }
 
     #[inline]
@@ -165,9 +133,7 @@ impl Engine {
         let left = || timeout_ns.saturating_sub(os::now_ns() - start);
         let lanes = self.lanes.upgrade().unwrap_or_default();
         self.front.wait(self.front.last_ticket(), timeout_ns)
-            && lanes
-                .iter()
-                .all(|lane| lane.wait(lane.last_ticket(), left()))
+            && lanes.iter().all(|lane| lane.wait(lane.last_ticket(), left()))
     }
 
     /// Lets the threads end once their work is done.
@@ -201,10 +167,7 @@ impl Executor {
     fn hand_to_lane(&self, command: &Command, source: &Source, submit_ns: u64) {
         let lane = &self.lanes[self.random_below(self.lanes.len() as u64) as usize];
         lane.submit(LaneJob {
-            submission: Submission {
-                command: command.clone(),
-                submit_ns,
-            },
+            submission: Submission { command: command.clone(), submit_ns },
             source: source.clone(),
             delay: Duration::from_micros(self.random_below(MAX_LANE_DELAY_US)),
         });
@@ -218,33 +181,21 @@ impl Executor {
 
     /// The high bits of a linear congruential generator.
     fn random_below(&self, bound: u64) -> u64 {
-        let state = self
-            .random
-            .get()
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
+        let state = self.random.get().wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         self.random.set(state);
         (state >> 33) % bound
     }
 
     fn perform(&self, command: &Command, source: &Source, submit_ns: u64) {
-        let Command {
-            operation,
-            waits,
-            signal,
-        } = command;
+        let Command { operation, waits, signal } = command;
         waits.iter().for_each(wait_for);
         if truth::enabled() {
             source.report_if_stale();
         }
-        let timed_signal = signal
-            .as_ref()
-            .filter(|signal| signal.event.timestamps != Timestamps::None);
-        let least_ns = operation
-            .launches()
-            .iter()
-            .map(Launch::least_ns)
-            .fold(0, u64::saturating_add);
+        let timed_signal =
+            signal.as_ref().filter(|signal| signal.event.timestamps != Timestamps::None);
+        let least_ns =
+            operation.launches().iter().map(Launch::least_ns).fold(0, u64::saturating_add);
         let needs_clock = timed_signal.is_some()
             || truth::enabled()
             || least_ns > 0
@@ -252,16 +203,10 @@ impl Executor {
 
         let start_ns = if needs_clock { os::now_ns() } else { 0 };
         if let Some(signal) = timed_signal {
-            signal
-                .packet()
-                .stamp_start(&self.device, self.tiles_sharing(operation), start_ns);
+            signal.packet().stamp_start(&self.device, self.tiles_sharing(operation), start_ns);
         }
         self.operate(operation, start_ns, submit_ns);
-        let end_ns = if needs_clock {
-            self.finish(start_ns, least_ns)
-        } else {
-            0
-        };
+        let end_ns = if needs_clock { self.finish(start_ns, least_ns) } else { 0 };
 
         if truth::enabled() {
             self.report(command, source, submit_ns, Interval { start_ns, end_ns });
@@ -326,11 +271,7 @@ impl Executor {
     }
 
     fn tiles_sharing(&self, operation: &Operation) -> u32 {
-        if operation.is_launch() {
-            self.device.tile_count()
-        } else {
-            1
-        }
+        if operation.is_launch() { self.device.tile_count() } else { 1 }
     }
 
     #[cold]
@@ -348,13 +289,7 @@ impl Executor {
             .optional("tile", self.device.tile)
             .value("queue", Hex(self.queue.origin.handle()))
             .value("list", Hex(source.origin.handle()))
-            .optional(
-                "signal",
-                command
-                    .signal
-                    .as_ref()
-                    .map(|signal| Hex(signal.event.address())),
-            )
+            .optional("signal", command.signal.as_ref().map(|signal| Hex(signal.event.address())))
             .value("submit_ns", submit_ns)
             .value("start_ns", interval.start_ns)
             .value("end_ns", interval.end_ns)

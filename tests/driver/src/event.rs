@@ -34,11 +34,8 @@ impl Interval {
     pub fn per_tile(self, tiles: u32) -> impl Iterator<Item = Self> {
         let tiles = u64::from(tiles);
         let is_timed = self.start_ns != UNTIMED && self.end_ns != CLEARED;
-        let step = if is_timed {
-            self.end_ns.saturating_sub(self.start_ns) / (4 * tiles)
-        } else {
-            0
-        };
+        let step =
+            if is_timed { self.end_ns.saturating_sub(self.start_ns) / (4 * tiles) } else { 0 };
         (0..tiles).map(move |tile| Self {
             start_ns: self.start_ns + tile * step,
             end_ns: self.end_ns - (tiles - 1 - tile) * step,
@@ -87,11 +84,7 @@ impl Packet {
     }
 
     pub fn reset(&self) {
-        if config().reset_keeps_stamps {
-            self.signalled.set(0)
-        } else {
-            self.clear()
-        }
+        if config().reset_keeps_stamps { self.signalled.set(0) } else { self.clear() }
     }
 
     fn clear(&self) {
@@ -106,10 +99,7 @@ impl Packet {
     }
 
     pub fn interval(&self) -> Interval {
-        Interval {
-            start_ns: self.start_ns.load(Relaxed),
-            end_ns: self.end_ns.load(Relaxed),
-        }
+        Interval { start_ns: self.start_ns.load(Relaxed), end_ns: self.end_ns.load(Relaxed) }
     }
 
     pub fn tile_intervals(&self) -> impl Iterator<Item = Interval> {
@@ -149,11 +139,7 @@ impl Kind for Pool {
 impl Pool {
     fn packet(&self, index: u32) -> Arc<Packet> {
         let mut packets = lock(&self.packets);
-        Arc::clone(
-            packets
-                .entry(index)
-                .or_insert_with(|| Arc::new(Packet::new())),
-        )
+        Arc::clone(packets.entry(index).or_insert_with(|| Arc::new(Packet::new())))
     }
 
     fn timestamps(&self) -> Timestamps {
@@ -325,16 +311,8 @@ impl EventUse {
             Storage::Slot(_) => None,
             Storage::Follows(point) => Some(Arc::clone(&lock(point))),
         };
-        let pinned = point.map(|point| {
-            Box::new(Pinned {
-                packet: point.packet(),
-                point,
-            })
-        });
-        Self {
-            event: event.share(),
-            pinned,
-        }
+        let pinned = point.map(|point| Box::new(Pinned { packet: point.packet(), point }));
+        Self { event: event.share(), pinned }
     }
 
     pub fn signalling(event: &Object<Event>) -> Self {

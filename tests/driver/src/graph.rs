@@ -54,10 +54,7 @@ fn find_capture(matches: impl Fn(&Capture) -> bool) -> Option<Ref<Graph>> {
     if !ANY_CAPTURING.load(Relaxed) {
         return None;
     }
-    lock(&CAPTURING)
-        .iter()
-        .find(|graph| matches(&lock(&graph.capture)))
-        .cloned()
+    lock(&CAPTURING).iter().find(|graph| matches(&lock(&graph.capture))).cloned()
 }
 
 /// The graph that the list is being captured into.
@@ -69,10 +66,8 @@ pub fn capture_of(list: &Object<List>) -> Option<Ref<Graph>> {
 /// The graph in capture that has a command which signals the event.
 pub fn capture_signalling(event: &Object<Event>) -> Option<Ref<Graph>> {
     find_capture(|capture| {
-        let mut signals = capture
-            .commands
-            .iter()
-            .filter_map(|(_, command)| command.signal.as_ref());
+        let mut signals =
+            capture.commands.iter().filter_map(|(_, command)| command.signal.as_ref());
         signals.any(|signal| signal.event.is(event))
     })
 }
@@ -81,10 +76,7 @@ pub fn capture_signalling(event: &Object<Event>) -> Option<Ref<Graph>> {
 #[inline]
 pub fn capture_for_append(list: &Object<List>, waits: &[EventUse]) -> Status<Option<Ref<Graph>>> {
     let mut graph = capture_of(list);
-    for awaited in waits
-        .iter()
-        .filter_map(|wait| capture_signalling(&wait.event))
-    {
+    for awaited in waits.iter().filter_map(|wait| capture_signalling(&wait.event)) {
         let is_same = graph.get_or_insert_with(|| awaited.clone()).is(&awaited);
         require(is_same, ZE_RESULT_ERROR_GRAPH_CAPTURE_MERGE_ATTEMPT)?;
     }
@@ -93,9 +85,7 @@ pub fn capture_for_append(list: &Object<List>, waits: &[EventUse]) -> Status<Opt
 
 impl Object<Graph> {
     pub fn begin_capture(&self, list: &Object<List>) -> Status {
-        let is_asynchronous = list
-            .engine()
-            .is_ok_and(|engine| !engine.settings.is_synchronous());
+        let is_asynchronous = list.engine().is_ok_and(|engine| !engine.settings.is_synchronous());
         require(is_asynchronous, ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE)?;
         require(capture_of(list).is_none(), ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
         let mut capturing = lock(&CAPTURING);
@@ -147,11 +137,7 @@ impl Object<Graph> {
             group: capture.lists[0].group,
             origin: Origin::new(true),
             commands: Arc::new(
-                capture
-                    .commands
-                    .iter()
-                    .map(|(_, command)| command.clone())
-                    .collect(),
+                capture.commands.iter().map(|(_, command)| command.clone()).collect(),
             ),
         };
         let executable = Object::new(Some(self.share()), executable);
@@ -164,18 +150,10 @@ impl Capture {
     /// Whether the primary list waits, directly or not, for all work. Walking backwards, a fork is
     /// joined from the point where it signals an event that a joined list waits for.
     fn forks_are_joined(&self) -> bool {
-        let mut joined: HashSet<_> = self
-            .lists
-            .iter()
-            .take(1)
-            .map(|list| list.address())
-            .collect();
+        let mut joined: HashSet<_> = self.lists.iter().take(1).map(|list| list.address()).collect();
         let mut awaited = HashSet::new();
         for (list, command) in self.commands.iter().rev() {
-            if command
-                .signal
-                .as_ref()
-                .is_some_and(|signal| awaited.remove(&signal.event.address()))
+            if command.signal.as_ref().is_some_and(|signal| awaited.remove(&signal.event.address()))
             {
                 joined.insert(*list);
             }

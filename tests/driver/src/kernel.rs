@@ -73,11 +73,7 @@ impl Kernel {
         let Ok(bytes) = value.bytes(size) else {
             return Ok(Some(0));
         };
-        match (
-            parameter,
-            <[u8; 8]>::try_from(bytes),
-            <[u8; 4]>::try_from(bytes),
-        ) {
+        match (parameter, <[u8; 8]>::try_from(bytes), <[u8; 4]>::try_from(bytes)) {
             (Parameter::Buffer | Parameter::Nanoseconds, Ok(wide), _) => {
                 Ok(Some(u64::from_ne_bytes(wide)))
             }
@@ -97,9 +93,7 @@ impl Kernel {
     }
 
     pub fn arguments(&self) -> [u64; MAX_PARAMETERS] {
-        self.arguments
-            .each_ref()
-            .map(|argument| argument.load(Relaxed))
+        self.arguments.each_ref().map(|argument| argument.load(Relaxed))
     }
 
     pub fn set_group_size(&self, size: [u32; 3]) -> Status {
@@ -110,17 +104,12 @@ impl Kernel {
     }
 
     pub fn group_size(&self) -> [u32; 3] {
-        self.group_size
-            .each_ref()
-            .map(|length| length.load(Relaxed))
+        self.group_size.each_ref().map(|length| length.load(Relaxed))
     }
 }
 
 pub fn checked_group_size(size: [u32; 3]) -> Status<[u32; 3]> {
     let items = size.into_iter().fold(1, u32::saturating_mul);
-    require(
-        (1..=MAX_GROUP_SIZE).contains(&items),
-        ZE_RESULT_ERROR_INVALID_GROUP_SIZE_DIMENSION,
-    )?;
+    require((1..=MAX_GROUP_SIZE).contains(&items), ZE_RESULT_ERROR_INVALID_GROUP_SIZE_DIMENSION)?;
     Ok(size)
 }

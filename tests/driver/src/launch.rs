@@ -26,9 +26,7 @@ impl Groups {
             Self::Direct(groups) => *groups,
             Self::Indirect(place) => {
                 let (array, index) = &**place;
-                array
-                    .open((index + 1) * ENTRY)
-                    .map_or([0; 3], |array| array.read(index * ENTRY))
+                array.open((index + 1) * ENTRY).map_or([0; 3], |array| array.read(index * ENTRY))
             }
         }
     }
@@ -103,34 +101,24 @@ impl Launch {
     /// Calls `body` with the buffers and each work item's byte offset in them.
     fn for_each_item<const N: usize>(&self, body: impl Fn(&[Bytes; N], usize)) -> Option<()> {
         let lengths = self.groups.get().into_iter().chain(self.group_size);
-        let bytes = lengths.fold(ELEMENT, |bytes, length| {
-            bytes.saturating_mul(length as usize)
-        });
+        let bytes = lengths.fold(ELEMENT, |bytes, length| bytes.saturating_mul(length as usize));
         let start = self.global_offset as usize * ELEMENT;
         let end = start.saturating_add(bytes);
         let buffers: Option<Vec<_>> = self.buffers.iter().map(|buffer| buffer.open(end)).collect();
         let buffers = buffers?.try_into().ok()?;
-        (start..end)
-            .step_by(ELEMENT)
-            .for_each(|offset| body(&buffers, offset));
+        (start..end).step_by(ELEMENT).for_each(|offset| body(&buffers, offset));
         Some(())
     }
 }
 
 #[inline]
 fn buffers(kernel: &Kernel, arguments: [u64; MAX_PARAMETERS]) -> Box<[Pointer]> {
-    let count = kernel
-        .parameters()
-        .iter()
-        .filter(|&&parameter| parameter == Parameter::Buffer)
-        .count();
+    let count =
+        kernel.parameters().iter().filter(|&&parameter| parameter == Parameter::Buffer).count();
     if count == 0 {
         return Box::default();
     }
-    arguments[..count]
-        .iter()
-        .map(|&address| Pointer::for_kernel(address as usize))
-        .collect()
+    arguments[..count].iter().map(|&address| Pointer::for_kernel(address as usize)).collect()
 }
 
 /// Several launches, of which the device runs as many as a buffer says.
@@ -142,10 +130,7 @@ pub struct MultipleLaunch {
 
 impl MultipleLaunch {
     pub fn chosen(&self) -> &[Launch] {
-        let count = self
-            .count
-            .open(size_of::<u32>())
-            .map_or(0, |count| count.read::<u32>(0));
+        let count = self.count.open(size_of::<u32>()).map_or(0, |count| count.read::<u32>(0));
         &self.launches[..self.launches.len().min(count as usize)]
     }
 }

@@ -59,14 +59,7 @@ impl Kind for List {
 impl List {
     pub fn immediate(context: Ref<Context>, device: Ref<Device>, engine: Arc<Engine>) -> Ref<Self> {
         let (group, origin) = (engine.settings.group, Arc::clone(&engine.origin));
-        Self {
-            context,
-            device,
-            group,
-            origin,
-            mode: Mode::Immediate(engine),
-        }
-        .into_object()
+        Self { context, device, group, origin, mode: Mode::Immediate(engine) }.into_object()
     }
 
     pub fn regular(
@@ -76,14 +69,7 @@ impl List {
         regular: Regular,
     ) -> Ref<Self> {
         let origin = Origin::new(regular.flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0);
-        Self {
-            context,
-            device,
-            group,
-            origin,
-            mode: Mode::Regular(regular),
-        }
-        .into_object()
+        Self { context, device, group, origin, mode: Mode::Regular(regular) }.into_object()
     }
 
     fn into_object(self) -> Ref<Self> {
@@ -122,9 +108,7 @@ impl Object<List> {
         if let Some(signal) = signal {
             self.check_signal(signal)?;
         }
-        waits
-            .iter()
-            .for_each(|wait| self.report_if_foreign(&wait.event));
+        waits.iter().for_each(|wait| self.report_if_foreign(&wait.event));
         // Made last, because it moves a counter-based event, which a refused append must not do.
         let command = |operation, waits| Command {
             operation,
@@ -154,22 +138,14 @@ impl Object<List> {
 
     /// One execution of this list by an engine of that group.
     pub fn run(&self, group: Group) -> Status<Run> {
-        let regular = self
-            .as_regular()
-            .map_err(|_| ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE)?;
-        require(
-            self.group == group,
-            ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE,
-        )?;
+        let regular = self.as_regular().map_err(|_| ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE)?;
+        require(self.group == group, ZE_RESULT_ERROR_INVALID_COMMAND_LIST_TYPE)?;
         let recording = lock(&regular.recording);
         if !recording.is_closed {
             Rule::ListState.broken(format_args!("{self} is executed while open"));
             return Err(ZE_RESULT_ERROR_INVALID_ARGUMENT);
         }
-        Ok(Run {
-            source: Source::now(&self.origin),
-            commands: Arc::clone(&recording.commands),
-        })
+        Ok(Run { source: Source::now(&self.origin), commands: Arc::clone(&recording.commands) })
     }
 
     pub fn check_signal(&self, event: &Object<Event>) -> Status {

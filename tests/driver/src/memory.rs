@@ -37,14 +37,8 @@ pub struct Owner {
 impl Allocation {
     pub fn new(owner: Owner, size: usize, alignment: usize) -> Status<Arc<Self>> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        require(
-            (1..=MAX_ALLOCATION_BYTES).contains(&size),
-            ZE_RESULT_ERROR_UNSUPPORTED_SIZE,
-        )?;
-        require(
-            alignment.count_ones() <= 1,
-            ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT,
-        )?;
+        require((1..=MAX_ALLOCATION_BYTES).contains(&size), ZE_RESULT_ERROR_UNSUPPORTED_SIZE)?;
+        require(alignment.count_ones() <= 1, ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT)?;
         let alignment = alignment.max(PAGE_SIZE);
         let pages =
             Pages::map(size + alignment - PAGE_SIZE).ok_or(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY)?;
@@ -69,9 +63,8 @@ impl Allocation {
 
     pub fn live(is_wanted: impl Fn(&Owner) -> bool) -> Vec<Arc<Self>> {
         let allocations = lock(&ALLOCATIONS);
-        let wanted = allocations
-            .values()
-            .filter(|found| !found.is_freed() && is_wanted(&found.owner));
+        let wanted =
+            allocations.values().filter(|found| !found.is_freed() && is_wanted(&found.owner));
         wanted.cloned().collect()
     }
 
@@ -104,24 +97,15 @@ pub struct Pointer {
 
 impl Pointer {
     pub fn for_transfer(address: usize) -> Self {
-        Self {
-            address,
-            allocation: Allocation::find(address),
-            needs_allocation: false,
-        }
+        Self { address, allocation: Allocation::find(address), needs_allocation: false }
     }
 
     pub fn for_kernel(address: usize) -> Self {
-        Self {
-            needs_allocation: true,
-            ..Self::for_transfer(address)
-        }
+        Self { needs_allocation: true, ..Self::for_transfer(address) }
     }
 
     pub fn is_foreign_to(&self, context: &Object<Context>) -> bool {
-        self.allocation
-            .as_ref()
-            .is_some_and(|allocation| !allocation.owner.context.is(context))
+        self.allocation.as_ref().is_some_and(|allocation| !allocation.owner.context.is(context))
     }
 
     /// The `len` bytes from here on, or nothing and a violation if a device would fault on them.
@@ -129,16 +113,10 @@ impl Pointer {
         let address = self.address;
         match self.broken_rule(len) {
             Some(rule) => {
-                rule.broken(format_args!(
-                    "a command touches {len} bytes at {address:#x}"
-                ));
+                rule.broken(format_args!("a command touches {len} bytes at {address:#x}"));
                 None
             }
-            None => Some(Bytes {
-                address,
-                len,
-                pointer: PhantomData,
-            }),
+            None => Some(Bytes { address, len, pointer: PhantomData }),
         }
     }
 
@@ -198,10 +176,7 @@ impl Bytes<'_> {
 
     pub fn copy_from(&self, offset: usize, source: &Bytes, source_offset: usize, len: usize) {
         // SAFETY: `at` checked both bounds, and this copy allows overlap.
-        unsafe {
-            self.at::<u8>(offset, len)
-                .copy_from(source.at(source_offset, len), len)
-        }
+        unsafe { self.at::<u8>(offset, len).copy_from(source.at(source_offset, len), len) }
     }
 }
 
@@ -212,11 +187,7 @@ pub mod tests {
 
     pub fn allocate(size: usize, alignment: usize) -> Arc<Allocation> {
         let context = default_context().share();
-        let owner = Owner {
-            memory_type: ZE_MEMORY_TYPE_HOST,
-            context,
-            device: None,
-        };
+        let owner = Owner { memory_type: ZE_MEMORY_TYPE_HOST, context, device: None };
         Allocation::new(owner, size, alignment).unwrap()
     }
 
@@ -250,9 +221,6 @@ pub mod tests {
         let own = 0_u64;
         let address = (&raw const own).addr();
         assert_eq!(Pointer::for_transfer(address).broken_rule(8), None);
-        assert_eq!(
-            Pointer::for_kernel(address).broken_rule(8),
-            Some(Rule::BadAddress)
-        );
+        assert_eq!(Pointer::for_kernel(address).broken_rule(8), Some(Rule::BadAddress));
     }
 }

@@ -12,10 +12,7 @@ pub const PAGE_SIZE: usize = 4096;
 
 /// `CLOCK_MONOTONIC_RAW`, the host clock that the specification pairs with device ticks.
 pub fn now_ns() -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is a valid place for the result.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
@@ -36,10 +33,7 @@ pub fn pin_library() -> String {
         if libc::dladdr(pin_library as *const c_void, &mut info) == 0 || info.dli_fname.is_null() {
             return String::new();
         }
-        libc::dlopen(
-            info.dli_fname,
-            libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
-        );
+        libc::dlopen(info.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
         CStr::from_ptr(info.dli_fname).to_string_lossy()
     };
     path.rsplit('/').next().unwrap_or_default().to_owned()
@@ -82,10 +76,7 @@ impl Pages {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new anonymous mapping overlaps nothing.
         let start = unsafe { libc::mmap(ptr::null_mut(), len, access, flags, -1, 0) };
-        (start != libc::MAP_FAILED).then(|| Self {
-            address: start as usize,
-            len,
-        })
+        (start != libc::MAP_FAILED).then(|| Self { address: start as usize, len })
     }
 
     pub fn address(&self) -> usize {
@@ -134,8 +125,7 @@ impl SharedLog {
     pub fn append(&self, line: &str) -> io::Result<()> {
         match self.write(line) {
             Err(error) if error.raw_os_error() == Some(libc::EBADF) => {
-                self.descriptor
-                    .store(Self::open_descriptor(&self.path)?, Relaxed);
+                self.descriptor.store(Self::open_descriptor(&self.path)?, Relaxed);
                 self.write(line)
             }
             result => result,

@@ -113,11 +113,7 @@ fn parse_kernel(line: &str) -> Result<Definition, String> {
         name,
         behaviour,
         least_ns: 0,
-        argument_count: if behaviour == Behaviour::Nothing {
-            8
-        } else {
-            needed
-        },
+        argument_count: if behaviour == Behaviour::Nothing { 8 } else { needed },
         simd_width: 32,
         spill_bytes: 0,
         private_bytes: 0,
@@ -153,17 +149,9 @@ mod tests {
     fn options_comments_and_a_terminator_are_accepted() {
         let program =
             Program::build(b"# note\n\n_Z1fv busy simd=16 spill=0x80\n!warning spills\n\0");
-        assert_eq!(
-            (program.failed, &*program.log),
-            (false, "warning: spills\n")
-        );
-        let [kernel] = &program.kernels[..] else {
-            panic!("expected one kernel")
-        };
-        assert_eq!(
-            (&*kernel.name, kernel.simd_width, kernel.spill_bytes),
-            (c"_Z1fv", 16, 128)
-        );
+        assert_eq!((program.failed, &*program.log), (false, "warning: spills\n"));
+        let [kernel] = &program.kernels[..] else { panic!("expected one kernel") };
+        assert_eq!((&*kernel.name, kernel.simd_width, kernel.spill_bytes), (c"_Z1fv", 16, 128));
     }
 
     #[test]

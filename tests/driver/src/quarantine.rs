@@ -17,10 +17,6 @@ impl<T> Quarantine<T> {
     pub fn admit(&self, entry: T) -> Option<T> {
         let mut entries = lock(&self.0);
         entries.push_back(entry);
-        if entries.len() > config().quarantine {
-            entries.pop_front()
-        } else {
-            None
-        }
+        if entries.len() > config().quarantine { entries.pop_front() } else { None }
     }
 }

@@ -20,21 +20,14 @@ pub struct Window {
 
 impl Window {
     pub fn linear(address: usize) -> Self {
-        Self {
-            base: Pointer::for_transfer(address),
-            origin: [0; 3],
-            row_pitch: 0,
-            slice_pitch: 0,
-        }
+        Self { base: Pointer::for_transfer(address), origin: [0; 3], row_pitch: 0, slice_pitch: 0 }
     }
 
     /// Saturates, so that an absurd box fails the bounds check.
     fn offset(&self, position: [usize; 3]) -> usize {
         let pitches = [1, self.row_pitch, self.slice_pitch];
         let along = |axis: usize| {
-            self.origin[axis]
-                .saturating_add(position[axis])
-                .saturating_mul(pitches[axis])
+            self.origin[axis].saturating_add(position[axis]).saturating_mul(pitches[axis])
         };
         (0..3).map(along).fold(0, usize::saturating_add)
     }
@@ -73,11 +66,7 @@ impl Transfer {
 
 /// Both sides of a copy must have the same shape.
 pub fn common_extent(destination: Extent, source: Extent) -> Status<Extent> {
-    if destination == source {
-        Ok(source)
-    } else {
-        Err(ZE_RESULT_ERROR_INVALID_ARGUMENT)
-    }
+    if destination == source { Ok(source) } else { Err(ZE_RESULT_ERROR_INVALID_ARGUMENT) }
 }
 
 #[derive(Clone)]
@@ -131,13 +120,7 @@ mod tests {
     fn a_fill_may_end_within_its_pattern() {
         let mut memory = *b"............";
         let destination = Pointer::for_transfer(memory.as_mut_ptr() as usize);
-        Fill {
-            destination,
-            pattern: b"abcd".into(),
-            bytes: 11,
-        }
-        .run()
-        .unwrap();
+        Fill { destination, pattern: b"abcd".into(), bytes: 11 }.run().unwrap();
         assert_eq!(&memory, b"abcdabcdabc.");
     }
 }

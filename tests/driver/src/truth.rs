@@ -54,10 +54,7 @@ impl Rule {
             Self::ForeignObject => "foreign-object",
         };
         if enabled() {
-            Line::new("violation")
-                .text("rule", name)
-                .text("detail", &detail.to_string())
-                .write();
+            Line::new("violation").text("rule", name).text("detail", &detail.to_string()).write();
         }
     }
 }
@@ -87,9 +84,7 @@ pub fn forget_pending() {
 }
 
 pub fn report_exit() {
-    Line::new("exit")
-        .value("pending", PENDING_COMMANDS.load(Relaxed))
-        .write();
+    Line::new("exit").value("pending", PENDING_COMMANDS.load(Relaxed)).write();
 }
 
 /// One JSON object in the making.
@@ -100,9 +95,7 @@ impl Line {
     pub fn new(line_type: &str) -> Self {
         let mut text = String::with_capacity(512);
         text.extend(["{\"type\":\"", line_type, "\""]);
-        Self(text)
-            .value("pid", std::process::id())
-            .text("driver", &config().library)
+        Self(text).value("pid", std::process::id()).text("driver", &config().library)
     }
 
     /// Adds something that already displays as JSON.

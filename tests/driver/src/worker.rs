@@ -55,21 +55,13 @@ impl<T: Send + 'static> Worker<T> {
         capacity: usize,
         mut handle: impl FnMut(&T) + Send + 'static,
     ) -> io::Result<Self> {
-        let inbox = Inbox {
-            items: Vec::new(),
-            last_ticket: 0,
-            state: State::Awake,
-            closed: false,
-        };
+        let inbox = Inbox { items: Vec::new(), last_ticket: 0, state: State::Awake, closed: false };
         let shared = Arc::new(Shared {
             inbox: OwnCacheLine(Mutex::new(inbox)),
             finished: OwnCacheLine(Counter::new(0)),
             wake: Condvar::new(),
         });
-        let worker = Self {
-            shared: Arc::clone(&shared),
-            capacity,
-        };
+        let worker = Self { shared: Arc::clone(&shared), capacity };
         os::spawn(name, move || {
             let (mut batch, mut finished) = (Vec::new(), 0);
             while shared.take_batch(&mut batch) {
@@ -113,8 +105,7 @@ impl<T> Worker<T> {
     /// Returns whether that item and all before it were handled in time.
     pub fn wait(&self, ticket: Ticket, timeout_ns: u64) -> bool {
         if timeout_ns != 0 && !self.shared.finished.0.reached(ticket) {
-            self.shared
-                .wake_from(State::Napping, lock(&self.shared.inbox.0));
+            self.shared.wake_from(State::Napping, lock(&self.shared.inbox.0));
         }
         self.shared.finished.0.wait(ticket, timeout_ns)
     }
@@ -170,18 +161,11 @@ impl<T> Shared<T> {
         let mut inbox = lock(&self.inbox.0);
         if is_idle(&inbox) {
             inbox.state = State::Napping;
-            inbox = self
-                .wake
-                .wait_timeout(inbox, NAP)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
+            inbox = self.wake.wait_timeout(inbox, NAP).unwrap_or_else(PoisonError::into_inner).0;
         }
         while is_idle(&inbox) {
             inbox.state = State::Asleep;
-            inbox = self
-                .wake
-                .wait(inbox)
-                .unwrap_or_else(PoisonError::into_inner);
+            inbox = self.wake.wait(inbox).unwrap_or_else(PoisonError::into_inner);
         }
         inbox.state = State::Awake;
         mem::swap(&mut inbox.items, batch);
@@ -220,10 +204,7 @@ mod tests {
             std::thread::sleep(Duration::from_millis(20));
             let accepted = worker.last_ticket();
             gate.set(1);
-            assert!(
-                accepted <= 8,
-                "one batch in hand and one waiting, not {accepted}"
-            );
+            assert!(accepted <= 8, "one batch in hand and one waiting, not {accepted}");
         });
         assert!(worker.wait(100, FOREVER));
     }

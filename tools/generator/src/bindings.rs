@@ -20,9 +20,7 @@ const TRACING_LAYER_TYPES: &str =
 /// Rust for the types and constants of the Level Zero headers under `include`.
 pub fn generate(include: &Path) -> Result<String> {
     let folder = include.join("level_zero");
-    let target = RustTarget::stable(88, 0)
-        .ok()
-        .context("bindgen lacks Rust 1.88")?;
+    let target = RustTarget::stable(88, 0).ok().context("bindgen lacks Rust 1.88")?;
     let bindings = bindgen::builder()
         .header_contents("level_zero.h", SOURCE)
         .clang_arg(format!("-I{}", folder.display()))

@@ -162,24 +162,14 @@ impl<'a> Checker<'a> {
         self.expect_equal(&format!("{name}: the size"), entry.size, layout.size);
         for field in &entry.fields {
             let place = format!("{name}: {}", field.name);
-            let by_name = layout
-                .fields
-                .iter()
-                .find(|(_, other)| other.name == field.name);
-            let renamed = || {
-                layout
-                    .fields
-                    .iter()
-                    .find(|(offset, _)| *offset == field.offset)
-            };
+            let by_name = layout.fields.iter().find(|(_, other)| other.name == field.name);
+            let renamed = || layout.fields.iter().find(|(offset, _)| *offset == field.offset);
             match by_name.or_else(renamed) {
                 Some((offset, declared)) => {
                     self.expect_equal(&format!("{place}'s offset"), field.offset, *offset);
                     self.expect_equal(&place, self.shape(&field.ty), Shape::of_c(&declared.ty));
                 }
-                None => self
-                    .differences
-                    .push(format!("{place} is not in the headers")),
+                None => self.differences.push(format!("{place} is not in the headers")),
             }
         }
     }
@@ -187,13 +177,9 @@ impl<'a> Checker<'a> {
     /// Releases only append slots.
     fn compare_slots(&mut self, entry: &DispatchTable, declared: &DispatchTable) {
         for (index, declared) in declared.slots.iter().enumerate() {
-            let in_table = entry
-                .slots
-                .get(index)
-                .map_or("absent", |slot| slot.as_deref().unwrap_or("-"));
-            let declared = declared
-                .as_deref()
-                .filter(|name| self.functions.contains_key(name));
+            let in_table =
+                entry.slots.get(index).map_or("absent", |slot| slot.as_deref().unwrap_or("-"));
+            let declared = declared.as_deref().filter(|name| self.functions.contains_key(name));
             let place = format!("{}: slot {index}", entry.name);
             self.expect_equal(&place, in_table, declared.unwrap_or("-"));
         }

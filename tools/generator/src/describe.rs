@@ -135,10 +135,7 @@ impl<'a, C: Conventions> Describer<'a, C> {
         if ty.is_alias_of(C::STATUS) {
             return Ok(Returns::Status);
         }
-        let scalar = self
-            .conventions
-            .scalar(ty)
-            .context("the result is no scalar")?;
+        let scalar = self.conventions.scalar(ty).context("the result is no scalar")?;
         self.reach_scalar(&scalar)?;
         Ok(Returns::Value(scalar))
     }
@@ -165,12 +162,10 @@ impl<'a, C: Conventions> Describer<'a, C> {
         member: &Member,
         followed: impl FnOnce() -> Option<Type>,
     ) -> Option<Type> {
-        self.overrides
-            .get(owner, member)
-            .or_else(|| match member.ty.pointee() {
-                Some(_) => Some(followed().unwrap_or(ADDRESS)),
-                None => self.conventions.value(&member.ty),
-            })
+        self.overrides.get(owner, member).or_else(|| match member.ty.pointee() {
+            Some(_) => Some(followed().unwrap_or(ADDRESS)),
+            None => self.conventions.value(&member.ty),
+        })
     }
 
     fn reach(&mut self, ty: &Type) -> Result<()> {
@@ -216,10 +211,7 @@ impl<'a, C: Conventions> Describer<'a, C> {
         }
         let constants = self.conventions.constants(name);
         let constants = constants.with_context(|| format!("no constants for {name}"))?;
-        let entry = Enum {
-            name: name.to_owned(),
-            constants: without_synonyms(constants),
-        };
+        let entry = Enum { name: name.to_owned(), constants: without_synonyms(constants) };
         self.enums.insert(name.to_owned(), entry.clone());
         for constant in entry.constants {
             if let Some(Answer::One(scalar) | Answer::Many(scalar)) = constant.answer {

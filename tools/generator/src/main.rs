@@ -61,11 +61,9 @@ struct Headers {
 
 fn main() -> Result<()> {
     match Command::parse() {
-        Command::Generate {
-            headers,
-            opencl_docs,
-            intel,
-        } => generate(&headers, &opencl_docs, intel.as_deref()),
+        Command::Generate { headers, opencl_docs, intel } => {
+            generate(&headers, &opencl_docs, intel.as_deref())
+        }
         Command::Check { headers, table } => {
             let entries = parse_table(&read_file(&table)?);
             let entries = entries.with_context(|| format!("cannot parse {}", table.display()))?;
@@ -97,10 +95,7 @@ fn check(entries: &[Entry], level_zero: &Declarations, open_cl: &Declarations) -
         "the table and the headers differ:\n{}",
         checker.differences.join("\n")
     );
-    println!(
-        "{} functions agree with the headers",
-        checker.compared_functions
-    );
+    println!("{} functions agree with the headers", checker.compared_functions);
     Ok(())
 }
 

@@ -41,10 +41,9 @@ impl Overrides {
     /// A renamed parameter would otherwise lose its override unnoticed.
     pub fn ensure_all_used(&self) -> Result<()> {
         match self.0.iter().find(|entry| !entry.used.get()) {
-            Some(unused) => bail!(
-                "the override `{}` matches nothing in these headers",
-                unused.line
-            ),
+            Some(unused) => {
+                bail!("the override `{}` matches nothing in these headers", unused.line)
+            }
             None => Ok(()),
         }
     }

@@ -9,20 +9,14 @@ const PATTERNS: &[(Role, &str)] = &[
     (Role::Poll, "ze(Event|Fence)QueryStatus|clGetEventInfo"),
     (Role::Wait, "ze.*Synchronize|clFinish|clWaitForEvents"),
     (Role::Submit, "ze.*CommandList(Immediate)?Append.*"),
-    (
-        Role::Submit,
-        "zeCommandQueueExecuteCommandLists|clEnqueue.*",
-    ),
+    (Role::Submit, "zeCommandQueueExecuteCommandLists|clEnqueue.*"),
     (Role::Compile, "zeModule(Create|DynamicLink)"),
     (Role::Compile, "cl(Build|Compile|Link)Program"),
     (Role::Allocate, "zeMemAlloc.*|ze(PhysicalMem|Image)Create"),
     (Role::Allocate, "clCreate(Buffer|Image|Pipe).*"),
     (Role::Allocate, "clSVMAlloc.*|cl.*MemAllocINTEL"),
     (Role::Free, "zeMemFree(Ext)?|ze(PhysicalMem|Image)Destroy"),
-    (
-        Role::Free,
-        "clReleaseMemObject|clSVMFree.*|clMem.*FreeINTEL",
-    ),
+    (Role::Free, "clReleaseMemObject|clSVMFree.*|clMem.*FreeINTEL"),
 ];
 
 pub fn role_of(function: &str) -> Role {

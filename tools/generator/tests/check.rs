@@ -6,61 +6,26 @@ const TABLE: &str = include_str!("../../../tracer/calls.table");
 
 /// The start of a line, a part of that line, what replaces the part, and the complaint.
 const MISTAKES: &[[&str; 4]] = &[
-    [
-        "fn clFinish(",
-        ")) ->",
-        "), more: u32) ->",
-        "clFinish: the number of parameters is 2",
-    ],
+    ["fn clFinish(", ")) ->", "), more: u32) ->", "clFinish: the number of parameters is 2"],
     [
         "fn clCreateBuffer(",
         "size: u64",
         "size: u32",
         "clCreateBuffer: size is an integer or pointer of 4",
     ],
-    [
-        "fn clCreateKernel(",
-        "-> handle(cl_kernel)",
-        "-> status",
-        "clCreateKernel: the result",
-    ],
-    [
-        "fn zesFrequencyOcSetTjMax(",
-        "f64",
-        "u64",
-        "but a float of 8 bytes in the headers",
-    ],
+    ["fn clCreateKernel(", "-> handle(cl_kernel)", "-> status", "clCreateKernel: the result"],
+    ["fn zesFrequencyOcSetTjMax(", "f64", "u64", "but a float of 8 bytes in the headers"],
     ["fn zeInit(", "fn", "#", "zeInit is not in the table"],
-    [
-        "struct ze_group_count_t ",
-        "groupCountY@4",
-        "groupCountY@8",
-        "groupCountY's offset is 8",
-    ],
-    [
-        "struct cl_image_format ",
-        "size 8",
-        "size 16",
-        "cl_image_format: the size is 16",
-    ],
-    [
-        "enum ze_result_t ",
-        "NOT_READY = 1",
-        "NOT_READY = 2",
-        "ZE_RESULT_NOT_READY is 2",
-    ],
+    ["struct ze_group_count_t ", "groupCountY@4", "groupCountY@8", "groupCountY's offset is 8"],
+    ["struct cl_image_format ", "size 8", "size 16", "cl_image_format: the size is 16"],
+    ["enum ze_result_t ", "NOT_READY = 1", "NOT_READY = 2", "ZE_RESULT_NOT_READY is 2"],
     [
         "table cl_icd_dispatch ",
         "clFlush, clFinish",
         "clFinish, clFlush",
         "is clFinish in the table, but clFlush",
     ],
-    [
-        "table zeGetFenceProcAddrTable ",
-        "zeFenceCreate, ",
-        "",
-        "zeGetFenceProcAddrTable: slot 0",
-    ],
+    ["table zeGetFenceProcAddrTable ", "zeFenceCreate, ", "", "zeGetFenceProcAddrTable: slot 0"],
 ];
 
 fn check(arguments: &[&str]) -> (Output, String) {

@@ -94,17 +94,9 @@ impl Scope<'_> {
                     self.assert_sibling(lengths, &[&format!("in many(u64, {count})")]);
                 }
             }
-            Pointee::Answer {
-                query,
-                capacity,
-                size,
-            } => {
+            Pointee::Answer { query, capacity, size } => {
                 let query = self.members.get(query.as_str());
-                assert!(
-                    matches!(query, Some(Type::Scalar(Scalar::Enum(..)))),
-                    "{}",
-                    self.owner
-                );
+                assert!(matches!(query, Some(Type::Scalar(Scalar::Enum(..)))), "{}", self.owner);
                 self.assert_sibling(capacity, &["u64"]);
                 self.assert_sibling(size, &["out u64"]);
             }
@@ -125,44 +117,23 @@ impl Scope<'_> {
                 count
             }
         };
-        assert!(
-            direction == Direction::Out && !self.is_struct,
-            "{}: {length}",
-            self.owner
-        );
+        assert!(direction == Direction::Out && !self.is_struct, "{}: {length}", self.owner);
         self.assert_sibling(count, &["out u32", "out u64"]);
     }
 
     fn assert_sibling(&self, name: &str, allowed: &[&str]) {
-        let found = self
-            .members
-            .get(name)
-            .map_or("absent".into(), |ty| ty.to_string());
-        assert!(
-            allowed.contains(&found.as_str()),
-            "{}: {name} is {found}",
-            self.owner
-        );
+        let found = self.members.get(name).map_or("absent".into(), |ty| ty.to_string());
+        assert!(allowed.contains(&found.as_str()), "{}: {name} is {found}", self.owner);
     }
 }
 
 fn exports_of(loader: &str) -> Vec<String> {
-    let folders = [
-        &format!("/usr/lib/{ARCH}-linux-gnu"),
-        "/usr/lib64",
-        "/usr/lib",
-    ];
-    let bytes = folders
-        .iter()
-        .find_map(|folder| std::fs::read(format!("{folder}/{loader}")).ok());
+    let folders = [&format!("/usr/lib/{ARCH}-linux-gnu"), "/usr/lib64", "/usr/lib"];
+    let bytes = folders.iter().find_map(|folder| std::fs::read(format!("{folder}/{loader}")).ok());
     let bytes = bytes.unwrap_or_else(|| panic!("{loader} is not installed"));
     let library = object::File::parse(&*bytes).unwrap();
-    let symbols = library
-        .dynamic_symbols()
-        .filter(|symbol| symbol.is_definition());
-    symbols
-        .map(|symbol| symbol.name().unwrap().to_owned())
-        .collect()
+    let symbols = library.dynamic_symbols().filter(|symbol| symbol.is_definition());
+    symbols.map(|symbol| symbol.name().unwrap().to_owned()).collect()
 }
 
 #[test]
@@ -176,17 +147,8 @@ fn every_line_prints_as_it_was_read() {
 fn parameters_refer_to_what_exists() {
     let table = &Table::committed();
     for (owner, function) in &table.functions {
-        let members = function
-            .params
-            .iter()
-            .map(|p| (p.name.as_str(), &p.ty))
-            .collect();
-        let scope = Scope {
-            table,
-            owner,
-            members,
-            is_struct: false,
-        };
+        let members = function.params.iter().map(|p| (p.name.as_str(), &p.ty)).collect();
+        let scope = Scope { table, owner, members, is_struct: false };
         assert_eq!(scope.members.len(), function.params.len(), "{owner}");
         scope.assert_consistent();
         assert!(table.enums.contains_key(function.api.status_enum()));
@@ -200,18 +162,8 @@ fn parameters_refer_to_what_exists() {
 fn fields_refer_to_what_exists_and_lie_within_their_struct() {
     let table = &Table::committed();
     for (owner, entry) in &table.structs {
-        let members = entry
-            .fields
-            .iter()
-            .map(|f| (f.name.as_str(), &f.ty))
-            .collect();
-        Scope {
-            table,
-            owner,
-            members,
-            is_struct: true,
-        }
-        .assert_consistent();
+        let members = entry.fields.iter().map(|f| (f.name.as_str(), &f.ty)).collect();
+        Scope { table, owner, members, is_struct: true }.assert_consistent();
         let mut end = 0;
         for field in &entry.fields {
             assert!(field.offset >= end, "{owner}: {} overlaps", field.name);
@@ -234,12 +186,9 @@ fn answers_refer_to_what_exists_and_code_is_withheld() {
             Some(Answer::Text) | None => {}
         }
     }
-    for query in [
-        "CL_PROGRAM_SOURCE",
-        "CL_PROGRAM_IL",
-        "CL_PROGRAM_BINARIES",
-        "CL_PROGRAM_BUILD_LOG",
-    ] {
+    for query in
+        ["CL_PROGRAM_SOURCE", "CL_PROGRAM_IL", "CL_PROGRAM_BINARIES", "CL_PROGRAM_BUILD_LOG"]
+    {
         assert!(withheld.contains(&query), "{query}");
     }
 }
@@ -252,10 +201,7 @@ fn an_stype_names_one_chain_member_within_its_family() {
         let [first, next, ..] = &entry.fields[..] else {
             panic!("{name} cannot be linked");
         };
-        assert!(
-            next.offset == 8 && next.ty.to_string().ends_with(" chain"),
-            "{name}"
-        );
+        assert!(next.offset == 8 && next.ty.to_string().ends_with(" chain"), "{name}");
         assert!(seen.insert((first.ty.to_string(), stype)), "{name}");
     }
     assert!(seen.contains(&("enum(u32, ze_structure_type_t)".into(), 0x20002)));
@@ -278,10 +224,7 @@ fn dispatch_tables_hold_each_exported_function_once() {
     let slots = table.dispatch.values().flat_map(|table| &table.slots);
     let mut dispatched: Vec<_> = slots.flatten().collect();
     dispatched.sort();
-    let exported = table
-        .functions
-        .values()
-        .filter(|f| f.linkage == Linkage::Exported);
+    let exported = table.functions.values().filter(|f| f.linkage == Linkage::Exported);
     assert_eq!(dispatched, exported.map(|f| &f.name).collect::<Vec<_>>());
 }
 

@@ -23,28 +23,15 @@ pub fn on_one_thread(runner: &Runner, api: Api) -> Result<Findings> {
 }
 
 pub fn on_many_threads(runner: &Runner, api: Api) -> Result<Findings> {
-    let threads = runner
-        .options
-        .threads
-        .map_or(machine::cores().min(8) as u32, NonZeroU32::get);
-    measure(
-        runner,
-        Job {
-            threads,
-            ..Job::new(api, MODE)
-        },
-    )
+    let threads = runner.options.threads.map_or(machine::cores().min(8) as u32, NonZeroU32::get);
+    measure(runner, Job { threads, ..Job::new(api, MODE) })
 }
 
 fn measure(runner: &Runner, job: Job) -> Result<Findings> {
     // Each thread makes the full count, so that the loop stays long beside the rings' size.
     let long = job.lasting(runner.operations(CALLS * u64::from(job.threads)));
     let short = job.lasting(runner.operations(PEER_CALLS));
-    let mut contenders = vec![
-        (Tool::Untraced, long),
-        (Tool::Floor, long),
-        (Tool::Xputrace, long),
-    ];
+    let mut contenders = vec![(Tool::Untraced, long), (Tool::Floor, long), (Tool::Xputrace, long)];
     contenders.extend(runner.peer(job.api, false).map(|peer| (peer, short)));
     let costs = LoopCost::measure(runner, &contenders)?;
     let untraced = &costs[0];

@@ -12,11 +12,7 @@ use crate::workload::Api;
 
 pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
     let options = &runner.options;
-    let tests: Vec<_> = options
-        .clpeak_tests
-        .iter()
-        .map(|test| format!("--{test}"))
-        .collect();
+    let tests: Vec<_> = options.clpeak_tests.iter().map(|test| format!("--{test}")).collect();
     let record = |tool| runner.record(tool, api, &options.clpeak, &tests);
 
     let trace = record(Tool::Xputrace)?;
@@ -30,11 +26,7 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
     let mut sizes = vec![("budget", budget), (Tool::Xputrace.name(), traced_bytes)];
     if let Some(peer) = runner.peer(api, true) {
         let bytes = record(peer)?.bytes()?;
-        ensure!(
-            bytes > calls,
-            "{} wrote only {bytes} bytes for {calls} calls",
-            peer.name()
-        );
+        ensure!(bytes > calls, "{} wrote only {bytes} bytes for {calls} calls", peer.name());
         sizes.push((peer.name(), bytes));
     }
     let mut table = Table::new(["Trace", "Bytes", "× the budget"]);

@@ -36,16 +36,9 @@ fn measure(
     };
     let job = |mode, count| Job::new(api, mode).lasting(runner.operations(count));
     let (plain, self_timed) = (job(plain_mode, launches), job(self_timed_mode, launches));
-    let mut contenders = vec![
-        (Tool::Untraced, plain),
-        (Tool::Untraced, self_timed),
-        (Tool::Xputrace, plain),
-    ];
-    contenders.extend(
-        runner
-            .peer(api, true)
-            .map(|peer| (peer, job(plain_mode, LAUNCHES))),
-    );
+    let mut contenders =
+        vec![(Tool::Untraced, plain), (Tool::Untraced, self_timed), (Tool::Xputrace, plain)];
+    contenders.extend(runner.peer(api, true).map(|peer| (peer, job(plain_mode, LAUNCHES))));
     let costs = LoopCost::measure(runner, &contenders)?;
     let floor = &costs[1];
     let added: Vec<_> = costs.iter().map(|cost| cost.beyond(floor)).collect();
@@ -60,11 +53,7 @@ fn measure(
         "Bytes",
     ]);
     for (((tool, job), cost), added) in contenders.iter().zip(&costs).zip(&added) {
-        let role = if job.mode == self_timed_mode {
-            &Tool::Floor
-        } else {
-            tool
-        };
+        let role = if job.mode == self_timed_mode { &Tool::Floor } else { tool };
         table.row(
             role.name(),
             [

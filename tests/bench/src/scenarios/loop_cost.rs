@@ -45,15 +45,9 @@ impl LoopCost {
         // The first run fills the driver's kernel cache and the page cache.
         interleave(1, contenders, set_up)?;
         let rounds = interleave(runner.rounds(), contenders, |contender @ &(tool, job)| {
-            Ok(Round {
-                set_up_only: set_up(contender)?,
-                with_loop: runner.run(tool, job)?,
-            })
+            Ok(Round { set_up_only: set_up(contender)?, with_loop: runner.run(tool, job)? })
         })?;
-        Ok(rounds
-            .iter()
-            .map(|rounds| Self::from_rounds(rounds))
-            .collect())
+        Ok(rounds.iter().map(|rounds| Self::from_rounds(rounds)).collect())
     }
 
     fn from_rounds(rounds: &[Round]) -> Self {
@@ -63,9 +57,7 @@ impl LoopCost {
             process_nanos: Samples::of(rounds, |round| {
                 round.nanos_beyond_set_up(|run| run.usage.wall)
             }),
-            cpu_nanos: Samples::of(rounds, |round| {
-                round.nanos_beyond_set_up(|run| run.usage.cpu)
-            }),
+            cpu_nanos: Samples::of(rounds, |round| round.nanos_beyond_set_up(|run| run.usage.cpu)),
             bytes: Samples::of(rounds, |round| {
                 round.per_operation(round.with_loop.output_bytes as f64)
             }),
@@ -88,10 +80,7 @@ mod tests {
     use super::*;
 
     fn run(operations: u64, loop_nanos: u64, wall_nanos: u64, cpu_nanos: u64) -> Run {
-        let mut run = Run {
-            output_bytes: operations * 2,
-            ..Run::default()
-        };
+        let mut run = Run { output_bytes: operations * 2, ..Run::default() };
         run.report.operations = operations;
         run.report.loop_nanos = loop_nanos;
         run.usage.wall = Duration::from_nanos(wall_nanos);
@@ -105,15 +94,7 @@ mod tests {
             set_up_only: run(0, 0, 5_000, 4_000),
             with_loop: run(100, 2_000, 8_000, 9_000),
         }]);
-        let figures = [
-            cost.loop_nanos,
-            cost.process_nanos,
-            cost.cpu_nanos,
-            cost.bytes,
-        ];
-        assert_eq!(
-            figures.map(|samples| samples.median()),
-            [20.0, 30.0, 50.0, 2.0]
-        );
+        let figures = [cost.loop_nanos, cost.process_nanos, cost.cpu_nanos, cost.bytes];
+        assert_eq!(figures.map(|samples| samples.median()), [20.0, 30.0, 50.0, 2.0]);
     }
 }

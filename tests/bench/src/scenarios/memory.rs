@@ -24,32 +24,16 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
         Ok([run(tool, FEW_CALLS)?, run(tool, many_calls)?])
     })?;
 
-    let mut table = Table::new([
-        "Peak",
-        "Short run, calls",
-        "MiB",
-        "Long run, calls",
-        "MiB",
-        "Growth, MiB",
-    ]);
+    let mut table =
+        Table::new(["Peak", "Short run, calls", "MiB", "Long run, calls", "MiB", "Growth, MiB"]);
     let mut verdicts = Vec::new();
     for ((tool, _), rounds) in contenders.iter().zip(&runs) {
         let short = Samples::of(rounds, |[short, _]| peak_mebibytes(short));
         let long = Samples::of(rounds, |[_, long]| peak_mebibytes(long));
         let growth = long.beyond(&short);
-        let [few, many] = rounds[0]
-            .each_ref()
-            .map(|run| run.report.operations.to_string());
-        table.row(
-            tool.name(),
-            [
-                few,
-                short.to_string(),
-                many,
-                long.to_string(),
-                growth.to_string(),
-            ],
-        );
+        let [few, many] = rounds[0].each_ref().map(|run| run.report.operations.to_string());
+        table
+            .row(tool.name(), [few, short.to_string(), many, long.to_string(), growth.to_string()]);
         if let Tool::Xputrace = tool {
             verdicts.push(MEMORY_GROWTH.judge(Some(growth.median())));
         }
@@ -59,11 +43,7 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
         "Resident memory of the whole process, in a loop of `{}` on {}.",
         report.repeated_call, report.device
     );
-    Ok(Findings {
-        setting,
-        table,
-        verdicts,
-    })
+    Ok(Findings { setting, table, verdicts })
 }
 
 fn peak_mebibytes(run: &Run) -> f64 {

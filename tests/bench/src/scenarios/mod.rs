@@ -28,16 +28,8 @@ const ALL: [(&str, Api, Measure); 14] = [
     ("level-zero-calls", LevelZero, calls::on_one_thread),
     ("level-zero-threads", LevelZero, calls::on_many_threads),
     ("level-zero-sustained", LevelZero, sustained::measure),
-    (
-        "level-zero-immediate-launches",
-        LevelZero,
-        launches::one_by_one,
-    ),
-    (
-        "level-zero-replayed-launches",
-        LevelZero,
-        launches::replayed,
-    ),
+    ("level-zero-immediate-launches", LevelZero, launches::one_by_one),
+    ("level-zero-replayed-launches", LevelZero, launches::replayed),
     ("level-zero-memory", LevelZero, memory::measure),
     ("level-zero-start", LevelZero, start::measure),
 ];
@@ -65,10 +57,7 @@ impl Scenario {
 pub fn select(words: &[String]) -> Result<Vec<Scenario>> {
     for word in words {
         let is_known = ALL.iter().any(|(name, ..)| name.contains(word));
-        ensure!(
-            is_known,
-            "no scenario's name contains {word}; --list prints the names"
-        );
+        ensure!(is_known, "no scenario's name contains {word}; --list prints the names");
     }
     Ok(ALL
         .into_iter()

@@ -20,13 +20,8 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
     let (no_call, one_call) = (run_all("no-call")?, run_all("one-call")?);
 
     let millis = |runs: &[Run]| Samples::of(runs, |run| run.usage.wall.as_secs_f64() * 1e3);
-    let mut table = Table::new([
-        "Process",
-        "No call, ms",
-        "Added, ms",
-        "One call, ms",
-        "Added, ms",
-    ]);
+    let mut table =
+        Table::new(["Process", "No call, ms", "Added, ms", "One call, ms", "Added, ms"]);
     for (index, tool) in tools.iter().enumerate() {
         let cells = [&no_call, &one_call].into_iter().flat_map(|runs| {
             let time = millis(&runs[index]);
@@ -42,9 +37,5 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
     if api == Api::LevelZero && runner.peer(api, true).is_some() {
         setting += " unitrace does not record that call, so it writes no file.";
     }
-    Ok(Findings {
-        setting,
-        table,
-        verdicts: Vec::new(),
-    })
+    Ok(Findings { setting, table, verdicts: Vec::new() })
 }

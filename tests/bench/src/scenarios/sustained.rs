@@ -40,10 +40,7 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
     let mut table = Table::new(["Per call", "Time, ns", "Time added, ns", "Bytes"]);
     table.row(Tool::Untraced.name(), [untraced]);
     table.row(Tool::Floor.name(), [&floor, &floor_added]);
-    table.row(
-        Tool::Xputrace.name(),
-        [traced_nanos, traced_added.median(), bytes].map(figure),
-    );
+    table.row(Tool::Xputrace.name(), [traced_nanos, traced_added.median(), bytes].map(figure));
     Ok(Findings {
         setting: format!(
             "`{}` on {}: one traced run of {seconds} s and {} calls, with rounds of the other two \

@@ -36,13 +36,8 @@ pub fn observe(count: u32, events: &In<Handle<Event>>) -> Status<Box<[EventUse]>
     if count == 0 {
         return Ok(Box::default());
     }
-    let events = events
-        .slice(count as usize)
-        .map_err(|_| ZE_RESULT_ERROR_INVALID_SIZE)?;
-    events
-        .iter()
-        .map(|event| event.get().map(EventUse::observing))
-        .collect()
+    let events = events.slice(count as usize).map_err(|_| ZE_RESULT_ERROR_INVALID_SIZE)?;
+    events.iter().map(|event| event.get().map(EventUse::observing)).collect()
 }
 
 pub fn transfer(
@@ -79,10 +74,7 @@ fn region(
         slice_pitch: slice_pitch as usize,
         ..Window::linear(base.get()?)
     };
-    Ok((
-        window,
-        [region.width, region.height, region.depth.max(1)].map(|length| length as usize),
-    ))
+    Ok((window, [region.width, region.height, region.depth.max(1)].map(|length| length as usize)))
 }
 
 fn fill(
@@ -95,19 +87,11 @@ fn fill(
     let is_supported = pattern_size.is_power_of_two() && pattern_size <= MAX_FILL_PATTERN_BYTES;
     require(is_supported, ZE_RESULT_ERROR_INVALID_SIZE)?;
     let pattern = pattern.bytes(pattern_size)?.to_vec();
-    Ok(Operation::Fill(Box::new(Fill {
-        destination,
-        pattern,
-        bytes,
-    })))
+    Ok(Operation::Fill(Box::new(Fill { destination, pattern, bytes })))
 }
 
 fn hint(kind: &'static str, address: Address, bytes: usize) -> Status<Operation> {
-    Ok(Operation::Hint {
-        kind,
-        memory: Pointer::for_transfer(address.get()?),
-        bytes,
-    })
+    Ok(Operation::Hint { kind, memory: Pointer::for_transfer(address.get()?), bytes })
 }
 
 fn append_lists(
@@ -133,13 +117,7 @@ entry_points!(
         wait_count: u32,
         waits: In<Handle<Event>>,
     ) -> Status {
-        append(
-            list.get()?,
-            copy(destination, source, size)?,
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list.get()?, copy(destination, source, size)?, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendMemoryCopyWithParameters(
@@ -152,13 +130,7 @@ entry_points!(
         wait_count: u32,
         waits: In<Handle<Event>>,
     ) -> Status {
-        append(
-            list.get()?,
-            copy(destination, source, size)?,
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list.get()?, copy(destination, source, size)?, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendMemoryCopyFromContext(
@@ -172,13 +144,7 @@ entry_points!(
         waits: In<Handle<Event>>,
     ) -> Status {
         source_context.get()?;
-        append(
-            list.get()?,
-            copy(destination, source, size)?,
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list.get()?, copy(destination, source, size)?, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendMemoryCopyRegion(
@@ -196,20 +162,10 @@ entry_points!(
         waits: In<Handle<Event>>,
     ) -> Status {
         let list = list.get()?;
-        let destination = region(
-            destination,
-            &destination_region,
-            destination_pitch,
-            destination_slice_pitch,
-        )?;
+        let destination =
+            region(destination, &destination_region, destination_pitch, destination_slice_pitch)?;
         let source = region(source, &source_region, source_pitch, source_slice_pitch)?;
-        append(
-            list,
-            transfer("copy_region", destination, source)?,
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list, transfer("copy_region", destination, source)?, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendMemoryFill(
@@ -267,10 +223,7 @@ entry_points!(
         advice: ze_memory_advice_t,
     ) -> Status {
         device.get()?;
-        defined(
-            advice,
-            ZE_MEMORY_ADVICE_CLEAR_SYSTEM_MEMORY_PREFERRED_LOCATION,
-        )?;
+        defined(advice, ZE_MEMORY_ADVICE_CLEAR_SYSTEM_MEMORY_PREFERRED_LOCATION)?;
         append_alone(list.get()?, hint("advise", address, size)?)
     }
 
@@ -280,13 +233,7 @@ entry_points!(
         wait_count: u32,
         waits: In<Handle<Event>>,
     ) -> Status {
-        append(
-            list.get()?,
-            Operation::Barrier { kind: "barrier" },
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list.get()?, Operation::Barrier { kind: "barrier" }, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendMemoryRangesBarrier(
@@ -300,20 +247,11 @@ entry_points!(
     ) -> Status {
         let list = list.get()?;
         sizes.get().and(ranges.get())?;
-        append(
-            list,
-            Operation::Barrier {
-                kind: "ranges_barrier",
-            },
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list, Operation::Barrier { kind: "ranges_barrier" }, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendSignalEvent(list: Handle<List>, event: Handle<Event>) -> Status {
-        list.get()?
-            .append(Operation::Signal, Some(event.get()?), Box::default())
+        list.get()?.append(Operation::Signal, Some(event.get()?), Box::default())
     }
 
     fn zeCommandListAppendWaitOnEvents(
@@ -369,22 +307,10 @@ entry_points!(
         }
         let offsets = match offsets.slice(events.len()) {
             Ok(offsets) => offsets.to_vec(),
-            Err(_) => (0..events.len())
-                .map(|index| index * TimestampQuery::RESULT_BYTES)
-                .collect(),
+            Err(_) => (0..events.len()).map(|index| index * TimestampQuery::RESULT_BYTES).collect(),
         };
-        let query = TimestampQuery {
-            events,
-            destination,
-            offsets,
-        };
-        append(
-            list,
-            Operation::QueryTimestamps(Box::new(query)),
-            signal,
-            wait_count,
-            waits,
-        )
+        let query = TimestampQuery { events, destination, offsets };
+        append(list, Operation::QueryTimestamps(Box::new(query)), signal, wait_count, waits)
     }
 
     fn zeCommandListAppendHostFunction(

@@ -17,13 +17,9 @@ const DEVICE_ID: u32 = 0xfffe;
 
 /// A bit for the root of each device in a list. An empty list means all.
 pub fn root_mask(count: u32, devices: &In<Handle<Device>>) -> Status<u32> {
-    let devices = devices
-        .slice(count as usize)
-        .map_err(|_| ZE_RESULT_ERROR_INVALID_SIZE)?;
+    let devices = devices.slice(count as usize).map_err(|_| ZE_RESULT_ERROR_INVALID_SIZE)?;
     let none = if devices.is_empty() { u32::MAX } else { 0 };
-    devices
-        .iter()
-        .try_fold(none, |mask, device| Ok(mask | 1 << device.get()?.index))
+    devices.iter().try_fold(none, |mask, device| Ok(mask | 1 << device.get()?.index))
 }
 
 /// The caller's `stype` decides what `timerResolution` means.
@@ -64,9 +60,7 @@ pub fn properties(device: &Device, stype: ze_structure_type_t) -> ze_device_prop
 /// Waits for every engine of a device.
 pub fn synchronize_device(function: &str, device: &Device) -> Status {
     let engines = Engine::all_on(device);
-    synchronize(function, FOREVER, |timeout| {
-        engines.iter().all(|engine| engine.wait_idle(timeout))
-    })
+    synchronize(function, FOREVER, |timeout| engines.iter().all(|engine| engine.wait_idle(timeout)))
 }
 
 entry_points!(
@@ -89,11 +83,7 @@ entry_points!(
 
     fn zeDeviceGetRootDevice(device: Handle<Device>, root: Out<Handle<Device>>) -> Status {
         let device = device.get()?;
-        root.set(
-            device
-                .tile
-                .map_or(Handle::NULL, |_| roots()[device.index as usize].handle()),
-        )
+        root.set(device.tile.map_or(Handle::NULL, |_| roots()[device.index as usize].handle()))
     }
 
     fn zeDeviceGetProperties(device: Handle<Device>, out: Out<ze_device_properties_t>) -> Status {
@@ -111,11 +101,7 @@ entry_points!(
         let both_domains = ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_KERNEL
             | ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_FLAG_SYNCHRONIZED;
         out.describe_extension(ze_event_query_kernel_timestamps_ext_properties_t {
-            flags: if config().kernel_timestamps {
-                both_domains
-            } else {
-                0
-            },
+            flags: if config().kernel_timestamps { both_domains } else { 0 },
             ..Default::default()
         })
     }
@@ -207,10 +193,7 @@ entry_points!(
         caches: Out<ze_device_cache_properties_t>,
     ) -> Status {
         device.get()?;
-        let cache = ze_device_cache_properties_t {
-            cacheSize: 4 << 20,
-            ..Default::default()
-        };
+        let cache = ze_device_cache_properties_t { cacheSize: 4 << 20, ..Default::default() };
         caches.describe_list(&count, &[cache])
     }
 
@@ -264,11 +247,7 @@ entry_points!(
     ) -> Status {
         properties.describe(ze_pci_ext_properties_t {
             address: device.get()?.pci_address(),
-            maxSpeed: ze_pci_speed_ext_t {
-                genVersion: -1,
-                width: -1,
-                maxBandwidth: -1,
-            },
+            maxSpeed: ze_pci_speed_ext_t { genVersion: -1, width: -1, maxBandwidth: -1 },
             ..Default::default()
         })
     }

@@ -52,10 +52,7 @@ fn create_context(desc: &In<ze_context_desc_t>, context: &Out<Handle<Context>>) 
 entry_points!(
     fn zeInit(flags: ze_init_flags_t) -> Status {
         defined(flags, 0x3)?;
-        require(
-            flags != ZE_INIT_FLAG_VPU_ONLY,
-            ZE_RESULT_ERROR_UNINITIALIZED,
-        )
+        require(flags != ZE_INIT_FLAG_VPU_ONLY, ZE_RESULT_ERROR_UNINITIALIZED)
     }
 
     fn zeInitDrivers(
@@ -161,16 +158,12 @@ entry_points!(
     }
 
     fn zeContextDestroy(context: Handle<Context>) -> Status {
-        require(
-            !context.get()?.is(default_context()),
-            ZE_RESULT_ERROR_INVALID_ARGUMENT,
-        )?;
+        require(!context.get()?.is(default_context()), ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
         let context = context.destroy()?;
         let leaked = Allocation::live(|owner| owner.context.is(&context));
         if let count @ 1.. = leaked.len() {
-            Rule::Leak.broken(format_args!(
-                "{context} is destroyed with {count} live allocation(s)"
-            ));
+            Rule::Leak
+                .broken(format_args!("{context} is destroyed with {count} live allocation(s)"));
         }
         leaked.iter().try_for_each(|allocation| allocation.free())
     }
@@ -190,9 +183,7 @@ entry_points!(
     }
 
     fn zerTranslateIdentifierToDeviceHandle(identifier: u32) -> Status<Handle<Device>> {
-        let device = roots()
-            .get(identifier as usize)
-            .ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+        let device = roots().get(identifier as usize).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
         Ok(device.handle())
     }
 

@@ -45,23 +45,14 @@ fn create_counter_based(
     let context = context.get()?;
     device.get()?;
     // Extensions ask for external counters or interrupts, which this device lacks.
-    require(
-        desc.chain().next().is_none(),
-        ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
-    )?;
+    require(desc.chain().next().is_none(), ZE_RESULT_ERROR_UNSUPPORTED_FEATURE)?;
     let desc = desc.get()?;
     defined(desc.flags, 0x7f)?;
     defined(desc.signal | desc.wait, ALL_SCOPES)?;
-    let (on_device, on_host) = (
-        ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP,
-        ZE_EVENT_COUNTER_BASED_FLAG_HOST_TIMESTAMP,
-    );
+    let (on_device, on_host) =
+        (ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP, ZE_EVENT_COUNTER_BASED_FLAG_HOST_TIMESTAMP);
     let conflicts = has_both(desc.flags, on_device, on_host)
-        || has_both(
-            desc.flags,
-            on_device | on_host,
-            ZE_EVENT_COUNTER_BASED_FLAG_IPC,
-        );
+        || has_both(desc.flags, on_device | on_host, ZE_EVENT_COUNTER_BASED_FLAG_IPC);
     require(!conflicts, ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
     event.set_with(|| Ok(Handle::create(context, Event::counter_based(desc))))
 }
@@ -84,21 +75,12 @@ fn with_stamps(event: &Object<Event>, query: impl FnOnce(&Packet) -> Status) -> 
 /// The context is never switched out, so its stamps equal the global ones.
 fn device_result(packet: &Packet, interval: Interval) -> ze_kernel_timestamp_result_t {
     let [start, end] = packet.stamps(interval);
-    let data = ze_kernel_timestamp_data_t {
-        kernelStart: start,
-        kernelEnd: end,
-    };
-    ze_kernel_timestamp_result_t {
-        global: data,
-        context: data,
-    }
+    let data = ze_kernel_timestamp_data_t { kernelStart: start, kernelEnd: end };
+    ze_kernel_timestamp_result_t { global: data, context: data }
 }
 
 fn device_results(packet: &Packet) -> Vec<ze_kernel_timestamp_result_t> {
-    packet
-        .tile_intervals()
-        .map(|interval| device_result(packet, interval))
-        .collect()
+    packet.tile_intervals().map(|interval| device_result(packet, interval)).collect()
 }
 
 fn host_result(interval: Interval) -> ze_synchronized_timestamp_result_ext_t {
@@ -106,10 +88,7 @@ fn host_result(interval: Interval) -> ze_synchronized_timestamp_result_ext_t {
         kernelStart: interval.start_ns,
         kernelEnd: interval.end_ns,
     };
-    ze_synchronized_timestamp_result_ext_t {
-        global: data,
-        context: data,
-    }
+    ze_synchronized_timestamp_result_ext_t { global: data, context: data }
 }
 
 entry_points!(
@@ -132,10 +111,7 @@ entry_points!(
         require(count > 0, ZE_RESULT_ERROR_INVALID_SIZE)?;
         let counter_based = desc.extension::<ze_event_pool_counter_based_exp_desc_t>();
         let is_shared = flags & ZE_EVENT_POOL_FLAG_IPC != 0;
-        require(
-            !(is_shared && counter_based.is_some()),
-            ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
-        )?;
+        require(!(is_shared && counter_based.is_some()), ZE_RESULT_ERROR_UNSUPPORTED_FEATURE)?;
         let new_pool = Pool {
             context: context.share(),
             flags,
@@ -191,11 +167,8 @@ entry_points!(
     ) -> Status {
         let context = context.get()?;
         let exported = exported_pool(&handle)?;
-        let imported = Pool {
-            context: context.share(),
-            is_imported: true,
-            ..Pool::clone(&exported)
-        };
+        let imported =
+            Pool { context: context.share(), is_imported: true, ..Pool::clone(&exported) };
         pool.set_with(|| Ok(Handle::create(context, imported)))
     }
 
@@ -253,9 +226,7 @@ entry_points!(
             ZE_RESULT_ERROR_GRAPH_CAPTURE_UNSUPPORTED,
         )?;
         event.with_packet(|packet| {
-            synchronize("zeEventHostSynchronize", timeout, |timeout| {
-                packet.wait(timeout)
-            })
+            synchronize("zeEventHostSynchronize", timeout, |timeout| packet.wait(timeout))
         })
     }
 
@@ -281,9 +252,7 @@ entry_points!(
         results: Out<ze_kernel_timestamp_result_t>,
     ) -> Status {
         device.get()?;
-        with_stamps(event.get()?, |packet| {
-            results.list(&count, &device_results(packet))
-        })
+        with_stamps(event.get()?, |packet| results.list(&count, &device_results(packet)))
     }
 
     fn zeEventQueryKernelTimestampsExt(
@@ -306,23 +275,15 @@ entry_points!(
             let wants_stamps = count.get()? != 0;
             ready(!wants_stamps || packet.has_stamps())?;
             if wants_stamps && event.timestamps == Timestamps::Mapped && !on_host.is_null() {
-                on_host.list(
-                    &count,
-                    &packet.tile_intervals().map(host_result).collect::<Vec<_>>(),
-                )?;
+                on_host
+                    .list(&count, &packet.tile_intervals().map(host_result).collect::<Vec<_>>())?;
             }
             on_device.list(&count, &device_results(packet))
         })
     }
 
     fn zeEventGetEventPool(event: Handle<Event>, pool: Out<Handle<Pool>>) -> Status {
-        pool.set(
-            event
-                .get()?
-                .pool
-                .as_deref()
-                .map_or(Handle::NULL, Object::handle),
-        )
+        pool.set(event.get()?.pool.as_deref().map_or(Handle::NULL, Object::handle))
     }
 
     fn zeEventGetSignalScope(event: Handle<Event>, scope: Out<ze_event_scope_flags_t>) -> Status {

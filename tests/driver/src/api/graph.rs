@@ -16,11 +16,7 @@ use crate::lock;
 
 /// These queries answer with a result other than success.
 fn answer(truth: bool) -> Status {
-    Err(if truth {
-        ZE_RESULT_QUERY_TRUE
-    } else {
-        ZE_RESULT_QUERY_FALSE
-    })
+    Err(if truth { ZE_RESULT_QUERY_TRUE } else { ZE_RESULT_QUERY_FALSE })
 }
 
 entry_points!(
@@ -37,9 +33,7 @@ entry_points!(
         let graph = graph.destroy()?;
         graph.stop_capturing();
         let callbacks = std::mem::take(&mut *lock(&graph.destruction_callbacks));
-        callbacks
-            .into_iter()
-            .for_each(|(callback, data)| callback.call(data));
+        callbacks.into_iter().for_each(|(callback, data)| callback.call(data));
         Ok(())
     }
 
@@ -58,23 +52,14 @@ entry_points!(
     }
 
     fn zeGraphGetPrimaryCommandListExt(graph: Handle<Graph>, list: Out<Handle<List>>) -> Status {
-        list.set(
-            graph
-                .get()?
-                .primary_list()
-                .ok_or(ZE_RESULT_ERROR_INVALID_GRAPH)?
-                .handle(),
-        )
+        list.set(graph.get()?.primary_list().ok_or(ZE_RESULT_ERROR_INVALID_GRAPH)?.handle())
     }
 
     fn zeCommandListBeginGraphCaptureExt(list: Handle<List>, _extensions: In<c_void>) -> Status {
         let list = list.get()?;
         // The application learns the handle when the capture ends.
         let graph = Handle::create(&list.context, Graph::default());
-        graph
-            .get()?
-            .begin_capture(list)
-            .inspect_err(|_| drop(graph.destroy()))
+        graph.get()?.begin_capture(list).inspect_err(|_| drop(graph.destroy()))
     }
 
     fn zeCommandListBeginCaptureIntoGraphExt(
@@ -92,10 +77,7 @@ entry_points!(
     fn zeCommandListGetGraphExt(list: Handle<List>, graph: Out<Handle<Graph>>) -> Status {
         let capture = capture_of(list.get()?);
         graph.set(capture.as_deref().map_or(Handle::NULL, Object::handle))?;
-        require(
-            capture.is_some(),
-            ZE_RESULT_ERROR_COMMAND_LIST_NOT_CAPTURING,
-        )
+        require(capture.is_some(), ZE_RESULT_ERROR_COMMAND_LIST_NOT_CAPTURING)
     }
 
     fn zeCommandListEndGraphCaptureExt(
@@ -105,9 +87,7 @@ entry_points!(
     ) -> Status {
         let list = list.get()?;
         let capture = capture_of(list).ok_or(ZE_RESULT_ERROR_COMMAND_LIST_NOT_CAPTURING)?;
-        let is_primary = capture
-            .primary_list()
-            .is_some_and(|primary| primary.is(list));
+        let is_primary = capture.primary_list().is_some_and(|primary| primary.is(list));
         require(is_primary, ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
         graph.set(capture.handle())?;
         capture.end_capture()
@@ -151,10 +131,7 @@ entry_points!(
         };
         append(
             list,
-            Operation::Replay {
-                kind: "graph",
-                runs: vec![run],
-            },
+            Operation::Replay { kind: "graph", runs: vec![run] },
             signal,
             wait_count,
             waits,

@@ -43,32 +43,14 @@ impl Image {
         let in_bytes =
             |[x, y, z]: [u32; 3]| [x as usize * self.pixel_bytes, y as usize, z as usize];
         let whole = pitched(self.memory.address, in_bytes(self.size), PACKED);
-        Ok((
-            Window {
-                origin: in_bytes(origin),
-                ..whole
-            },
-            in_bytes(size),
-        ))
+        Ok((Window { origin: in_bytes(origin), ..whole }, in_bytes(size)))
     }
 }
 
 fn pitched(address: usize, [width, rows, _]: Extent, [row_pitch, slice_pitch]: [u32; 2]) -> Window {
-    let row_pitch = if row_pitch == 0 {
-        width
-    } else {
-        row_pitch as usize
-    };
-    let slice_pitch = if slice_pitch == 0 {
-        row_pitch * rows
-    } else {
-        slice_pitch as usize
-    };
-    Window {
-        row_pitch,
-        slice_pitch,
-        ..Window::linear(address)
-    }
+    let row_pitch = if row_pitch == 0 { width } else { row_pitch as usize };
+    let slice_pitch = if slice_pitch == 0 { row_pitch * rows } else { slice_pitch as usize };
+    Window { row_pitch, slice_pitch, ..Window::linear(address) }
 }
 
 fn pixel_bytes(layout: ze_image_format_layout_t) -> Status<usize> {
@@ -129,9 +111,7 @@ entry_points!(
     ) -> Status {
         let (context, device, desc) = (context.get()?, device.get()?, desc.get()?);
         let (pixel_bytes, size) = (pixel_bytes(desc.format.layout)?, size_in_pixels(desc)?);
-        let bytes = size
-            .iter()
-            .fold(pixel_bytes, |bytes, &length| bytes * length as usize);
+        let bytes = size.iter().fold(pixel_bytes, |bytes, &length| bytes * length as usize);
         let owner = Owner {
             memory_type: ZE_MEMORY_TYPE_DEVICE,
             context: context.share(),
@@ -139,14 +119,7 @@ entry_points!(
         };
         image.set_with(|| {
             let memory = Allocation::new(owner, bytes, 0)?;
-            Ok(Handle::create(
-                context,
-                Image {
-                    memory,
-                    pixel_bytes,
-                    size,
-                },
-            ))
+            Ok(Handle::create(context, Image { memory, pixel_bytes, size }))
         })
     }
 
@@ -162,17 +135,9 @@ entry_points!(
         wait_count: u32,
         waits: In<Handle<Event>>,
     ) -> Status {
-        let (destination, source) = (
-            destination.get()?.part(&In::NULL)?,
-            source.get()?.part(&In::NULL)?,
-        );
-        append(
-            list.get()?,
-            transfer("image_copy", destination, source)?,
-            signal,
-            wait_count,
-            waits,
-        )
+        let (destination, source) =
+            (destination.get()?.part(&In::NULL)?, source.get()?.part(&In::NULL)?);
+        append(list.get()?, transfer("image_copy", destination, source)?, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendImageCopyRegion(
@@ -238,13 +203,7 @@ entry_points!(
         wait_count: u32,
         waits: In<Handle<Event>>,
     ) -> Status {
-        append(
-            list.get()?,
-            from_memory(image, &region, source, PACKED)?,
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list.get()?, from_memory(image, &region, source, PACKED)?, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendImageCopyFromMemoryExt(

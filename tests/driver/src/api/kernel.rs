@@ -48,10 +48,7 @@ entry_points!(
             require(!program.failed, ZE_RESULT_ERROR_MODULE_BUILD_FAILURE)?;
             Ok(Handle::create(
                 context,
-                Module {
-                    source: source.to_vec(),
-                    kernels: program.kernels,
-                },
+                Module { source: source.to_vec(), kernels: program.kernels },
             ))
         })
     }
@@ -73,12 +70,7 @@ entry_points!(
         count: Out<u32>,
         names: Out<*const c_char>,
     ) -> Status {
-        let all: Vec<_> = module
-            .get()?
-            .kernels
-            .iter()
-            .map(|kernel| kernel.name.as_ptr())
-            .collect();
+        let all: Vec<_> = module.get()?.kernels.iter().map(|kernel| kernel.name.as_ptr()).collect();
         names.list(&count, &all)
     }
 

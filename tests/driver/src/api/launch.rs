@@ -20,10 +20,7 @@ pub fn direct(count: &ze_group_count_t) -> Groups {
 
 #[inline]
 fn launch(kernel: Handle<Kernel>, groups: &In<ze_group_count_t>) -> Status<Operation> {
-    Ok(Operation::Launch(Launch::new(
-        kernel.get()?,
-        direct(groups.get()?),
-    )))
+    Ok(Operation::Launch(Launch::new(kernel.get()?, direct(groups.get()?))))
 }
 
 fn indirect_launch(kernel: Handle<Kernel>, groups: Address, index: usize) -> Status<Launch> {
@@ -41,13 +38,7 @@ entry_points!(
         wait_count: u32,
         waits: In<Handle<Event>>,
     ) -> Status {
-        append(
-            list.get()?,
-            launch(kernel, &groups)?,
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list.get()?, launch(kernel, &groups)?, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendLaunchCooperativeKernel(
@@ -58,13 +49,7 @@ entry_points!(
         wait_count: u32,
         waits: In<Handle<Event>>,
     ) -> Status {
-        append(
-            list.get()?,
-            launch(kernel, &groups)?,
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list.get()?, launch(kernel, &groups)?, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendLaunchKernelWithParameters(
@@ -76,13 +61,7 @@ entry_points!(
         wait_count: u32,
         waits: In<Handle<Event>>,
     ) -> Status {
-        append(
-            list.get()?,
-            launch(kernel, &groups)?,
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list.get()?, launch(kernel, &groups)?, signal, wait_count, waits)
     }
 
     fn zeCommandListAppendLaunchKernelWithArguments(
@@ -107,11 +86,8 @@ entry_points!(
         for (index, (parameter, value)) in
             (0..).zip(parameters.iter().zip(arguments.slice(parameters.len())?))
         {
-            let size = if *parameter == Parameter::Float {
-                size_of::<f32>()
-            } else {
-                size_of::<u64>()
-            };
+            let size =
+                if *parameter == Parameter::Float { size_of::<f32>() } else { size_of::<u64>() };
             kernel.set_argument(index, size, value)?;
         }
         append(
@@ -157,12 +133,6 @@ entry_points!(
             launches: launches.collect::<Status<_>>()?,
             count: Pointer::for_transfer(count.get()?),
         };
-        append(
-            list,
-            Operation::MultipleLaunch(Box::new(multiple)),
-            signal,
-            wait_count,
-            waits,
-        )
+        append(list, Operation::MultipleLaunch(Box::new(multiple)), signal, wait_count, waits)
     }
 );

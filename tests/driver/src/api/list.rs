@@ -23,28 +23,14 @@ entry_points!(
         list: Out<Handle<List>>,
     ) -> Status {
         let (context, device) = (context.get()?, device.get()?);
-        let &ze_command_list_desc_t {
-            flags,
-            commandQueueGroupOrdinal: ordinal,
-            ..
-        } = desc.get()?;
+        let &ze_command_list_desc_t { flags, commandQueueGroupOrdinal: ordinal, .. } =
+            desc.get()?;
         defined(flags, 0x3f)?;
         let group = Group::from_ordinal(ordinal)?;
-        let is_mutable = desc
-            .extension::<ze_mutable_command_list_exp_desc_t>()
-            .is_some();
-        let regular = Regular {
-            flags,
-            is_mutable,
-            recording: Mutex::default(),
-        };
+        let is_mutable = desc.extension::<ze_mutable_command_list_exp_desc_t>().is_some();
+        let regular = Regular { flags, is_mutable, recording: Mutex::default() };
         list.set_with(|| {
-            Ok(Handle::give(List::regular(
-                context.share(),
-                device.share(),
-                group,
-                regular,
-            )))
+            Ok(Handle::give(List::regular(context.share(), device.share(), group, regular)))
         })
     }
 
@@ -57,11 +43,7 @@ entry_points!(
         let (context, device) = (context.get()?, device.get()?);
         list.set_with(|| {
             let engine = start_engine(device, &desc)?;
-            Ok(Handle::give(List::immediate(
-                context.share(),
-                device.share(),
-                engine,
-            )))
+            Ok(Handle::give(List::immediate(context.share(), device.share(), engine)))
         })
     }
 
@@ -70,20 +52,10 @@ entry_points!(
         let original = list.as_regular()?;
         let recording = lock(&original.recording).clone();
         let is_cloneable = original.flags & ZE_COMMAND_LIST_FLAG_EXP_CLONEABLE != 0;
-        require(
-            is_cloneable && recording.is_closed,
-            ZE_RESULT_ERROR_INVALID_ARGUMENT,
-        )?;
-        let regular = Regular {
-            recording: Mutex::new(recording),
-            ..*original
-        };
+        require(is_cloneable && recording.is_closed, ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+        let regular = Regular { recording: Mutex::new(recording), ..*original };
         let (context, device) = (list.context.clone(), list.device.clone());
-        clone.set_with(|| {
-            Ok(Handle::give(List::regular(
-                context, device, list.group, regular,
-            )))
-        })
+        clone.set_with(|| Ok(Handle::give(List::regular(context, device, list.group, regular))))
     }
 
     fn zeCommandListDestroy(list: Handle<List>) -> Status {
@@ -120,13 +92,8 @@ entry_points!(
     fn zeCommandListHostSynchronize(list: Handle<List>, timeout: u64) -> Status {
         let list = list.get()?;
         let engine = list.engine()?;
-        require(
-            graph::capture_of(list).is_none(),
-            ZE_RESULT_ERROR_GRAPH_CAPTURE_UNSUPPORTED,
-        )?;
-        synchronize("zeCommandListHostSynchronize", timeout, |timeout| {
-            engine.wait_idle(timeout)
-        })
+        require(graph::capture_of(list).is_none(), ZE_RESULT_ERROR_GRAPH_CAPTURE_UNSUPPORTED)?;
+        synchronize("zeCommandListHostSynchronize", timeout, |timeout| engine.wait_idle(timeout))
     }
 
     fn zeCommandListGetDeviceHandle(list: Handle<List>, device: Out<Handle<Device>>) -> Status {
@@ -155,12 +122,7 @@ entry_points!(
     }
 
     fn zeCommandListIsMutableExp(list: Handle<List>, is_mutable: Out<ze_bool_t>) -> Status {
-        is_mutable.set(
-            list.get()?
-                .as_regular()
-                .is_ok_and(|regular| regular.is_mutable)
-                .into(),
-        )
+        is_mutable.set(list.get()?.as_regular().is_ok_and(|regular| regular.is_mutable).into())
     }
 
     fn zeCommandListImmediateGetIndex(list: Handle<List>, index: Out<u32>) -> Status {

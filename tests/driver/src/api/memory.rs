@@ -18,11 +18,7 @@ fn allocate(
     size: usize,
     alignment: usize,
 ) -> Status<Address> {
-    let owner = Owner {
-        memory_type,
-        context: context.share(),
-        device: device.map(Object::share),
-    };
+    let owner = Owner { memory_type, context: context.share(), device: device.map(Object::share) };
     Ok(Address(Allocation::new(owner, size, alignment)?.address))
 }
 
@@ -38,10 +34,7 @@ fn find_live(address: Address) -> Status<Option<Arc<Allocation>>> {
 /// Memory is always resident, so only the arguments can be wrong.
 fn check_residency(context: Handle<Context>, device: Handle<Device>, address: Address) -> Status {
     context.get().and(device.get())?;
-    require(
-        find_live(address)?.is_some(),
-        ZE_RESULT_ERROR_INVALID_ARGUMENT,
-    )
+    require(find_live(address)?.is_some(), ZE_RESULT_ERROR_INVALID_ARGUMENT)
 }
 
 entry_points!(
@@ -67,15 +60,7 @@ entry_points!(
     ) -> Status {
         let (context, device) = (context.get()?, device.get()?);
         desc.get()?;
-        address.set_with(|| {
-            allocate(
-                ZE_MEMORY_TYPE_DEVICE,
-                context,
-                Some(device),
-                size,
-                alignment,
-            )
-        })
+        address.set_with(|| allocate(ZE_MEMORY_TYPE_DEVICE, context, Some(device), size, alignment))
     }
 
     fn zeMemAllocShared(
@@ -106,9 +91,7 @@ entry_points!(
         match desc.get()?.freePolicy {
             0 => {}
             ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE => {
-                roots()
-                    .iter()
-                    .try_for_each(|device| synchronize_device("zeMemFreeExt", device))?;
+                roots().iter().try_for_each(|device| synchronize_device("zeMemFreeExt", device))?;
             }
             _ => return Err(ZE_RESULT_ERROR_UNSUPPORTED_ENUMERATION),
         }
@@ -126,13 +109,8 @@ entry_points!(
             device.set_if_wanted(Handle::NULL);
             return properties.describe(Default::default());
         };
-        device.set_if_wanted(
-            allocation
-                .owner
-                .device
-                .as_deref()
-                .map_or(Handle::NULL, Object::handle),
-        );
+        device
+            .set_if_wanted(allocation.owner.device.as_deref().map_or(Handle::NULL, Object::handle));
         properties.describe(ze_memory_allocation_properties_t {
             type_: allocation.owner.memory_type,
             id: allocation.id,

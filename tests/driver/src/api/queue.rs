@@ -49,24 +49,14 @@ pub fn start_engine(
     device: &Object<Device>,
     desc: &In<ze_command_queue_desc_t>,
 ) -> Status<Arc<Engine>> {
-    Engine::start(
-        device.share(),
-        QueueSettings::new(desc.get()?)?,
-        config().overlap,
-    )
+    Engine::start(device.share(), QueueSettings::new(desc.get()?)?, config().overlap)
 }
 
 pub fn replay_lists(group: Group, count: u32, lists: &In<Handle<List>>) -> Status<Operation> {
     lists.get()?;
     require(count > 0, ZE_RESULT_ERROR_INVALID_SIZE)?;
-    let runs = lists
-        .slice(count as usize)?
-        .iter()
-        .map(|list| list.get()?.run(group));
-    Ok(Operation::Replay {
-        kind: "lists",
-        runs: runs.collect::<Status<_>>()?,
-    })
+    let runs = lists.slice(count as usize)?.iter().map(|list| list.get()?.run(group));
+    Ok(Operation::Replay { kind: "lists", runs: runs.collect::<Status<_>>()? })
 }
 
 entry_points!(
@@ -78,12 +68,8 @@ entry_points!(
     ) -> Status {
         let (context, device) = (context.get()?, device.get()?);
         queue.set_with(|| {
-            let queue = Object::new(
-                Some(context.share()),
-                Queue {
-                    engine: start_engine(device, &desc)?,
-                },
-            );
+            let queue =
+                Object::new(Some(context.share()), Queue { engine: start_engine(device, &desc)? });
             queue.engine.origin.set_handle(queue.address());
             Ok(Handle::give(queue))
         })
@@ -113,9 +99,7 @@ entry_points!(
 
     fn zeCommandQueueSynchronize(queue: Handle<Queue>, timeout: u64) -> Status {
         let engine = &queue.get()?.engine;
-        synchronize("zeCommandQueueSynchronize", timeout, |timeout| {
-            engine.wait_idle(timeout)
-        })
+        synchronize("zeCommandQueueSynchronize", timeout, |timeout| engine.wait_idle(timeout))
     }
 
     fn zeCommandQueueGetOrdinal(queue: Handle<Queue>, ordinal: Out<u32>) -> Status {
@@ -156,13 +140,7 @@ entry_points!(
             _ => return Err(ZE_RESULT_ERROR_INVALID_ENUMERATION),
         };
         fence.set_with(|| {
-            Ok(Handle::create(
-                queue,
-                Fence {
-                    queue: queue.share(),
-                    ticket: ticket.into(),
-                },
-            ))
+            Ok(Handle::create(queue, Fence { queue: queue.share(), ticket: ticket.into() }))
         })
     }
 
@@ -172,9 +150,7 @@ entry_points!(
 
     fn zeFenceHostSynchronize(fence: Handle<Fence>, timeout: u64) -> Status {
         let fence = fence.get()?;
-        synchronize("zeFenceHostSynchronize", timeout, |timeout| {
-            fence.wait(timeout)
-        })
+        synchronize("zeFenceHostSynchronize", timeout, |timeout| fence.wait(timeout))
     }
 
     fn zeFenceQueryStatus(fence: Handle<Fence>) -> Status {

@@ -37,12 +37,7 @@ struct Components {
 fn components(device: &Device) -> &'static Components {
     static COMPONENTS: LazyLock<Vec<Components>> = LazyLock::new(|| {
         let components = |device: &Ref<Device>| Components {
-            memory: Object::new(
-                None,
-                MemoryModule {
-                    device_index: device.index,
-                },
-            ),
+            memory: Object::new(None, MemoryModule { device_index: device.index }),
             frequency: Object::new(None, FrequencyDomain),
         };
         roots().iter().map(components).collect()
@@ -87,24 +82,10 @@ entry_points!(
         device: Handle<Device>,
         properties: Out<zes_pci_properties_t>,
     ) -> Status {
-        let ze_pci_address_ext_t {
-            domain,
-            bus,
-            device,
-            function,
-        } = device.get()?.pci_address();
+        let ze_pci_address_ext_t { domain, bus, device, function } = device.get()?.pci_address();
         properties.describe(zes_pci_properties_t {
-            address: zes_pci_address_t {
-                domain,
-                bus,
-                device,
-                function,
-            },
-            maxSpeed: zes_pci_speed_t {
-                gen_: -1,
-                width: -1,
-                maxBandwidth: -1,
-            },
+            address: zes_pci_address_t { domain, bus, device, function },
+            maxSpeed: zes_pci_speed_t { gen_: -1, width: -1, maxBandwidth: -1 },
             ..Default::default()
         })
     }
@@ -120,10 +101,7 @@ entry_points!(
     fn zesMemoryGetState(module: Handle<MemoryModule>, state: Out<zes_mem_state_t>) -> Status {
         let index = module.get()?.device_index;
         let held = Allocation::live(|owner| {
-            owner
-                .device
-                .as_ref()
-                .is_some_and(|device| device.index == index)
+            owner.device.as_ref().is_some_and(|device| device.index == index)
         });
         state.describe(zes_mem_state_t {
             health: ZES_MEM_HEALTH_OK,

@@ -69,11 +69,7 @@ macro_rules! tables {
 /// The `ze_handle_t` that each object starts with.
 pub fn handle_dispatch() -> [usize; 4] {
     static DISPATCH: LazyLock<[usize; 4]> = LazyLock::new(dispatch);
-    if config().ddi_handles {
-        *DISPATCH
-    } else {
-        [0; 4]
-    }
+    if config().ddi_handles { *DISPATCH } else { [0; 4] }
 }
 
 // In the order of `ze_handle_t`. Old loaders refuse a driver that lacks even an empty table.

@@ -1,4 +1,3 @@
-
 use super::*;
 use crate::context::default_context;
 
@@ -12,10 +11,7 @@ pub fn timed_event() -> Ref<Event> {
         count: 1,
         packets: Arc::default(),
     };
-    Object::new(
-        None,
-        Event::in_pool(&Object::new(None, pool), &Default::default()),
-    )
+    Object::new(None, Event::in_pool(&Object::new(None, pool), &Default::default()))
 }
 
 pub fn counter_based_event() -> Ref<Event> {
@@ -43,27 +39,13 @@ fn reuse_without_a_reset_pairs_the_new_start_with_the_old_end() {
     packet.signal_at(20);
     packet.stamp_start(&device::roots()[0], 1, 30);
     assert!(packet.wait(0));
-    assert_eq!(
-        packet.interval(),
-        Interval {
-            start_ns: 30,
-            end_ns: 20
-        }
-    );
+    assert_eq!(packet.interval(), Interval { start_ns: 30, end_ns: 20 });
 }
 
 #[test]
 fn tiles_together_cover_the_launch() {
-    let parts = Interval {
-        start_ns: 100,
-        end_ns: 900,
-    }
-    .per_tile(2);
-    assert!(
-        parts
-            .map(|part| (part.start_ns, part.end_ns))
-            .eq([(100, 800), (200, 900)])
-    );
+    let parts = Interval { start_ns: 100, end_ns: 900 }.per_tile(2);
+    assert!(parts.map(|part| (part.start_ns, part.end_ns)).eq([(100, 800), (200, 900)]));
 }
 
 #[test]

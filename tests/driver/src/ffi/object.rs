@@ -172,11 +172,7 @@ impl<T: Kind> Handle<T> {
 
     #[inline(always)]
     pub fn optional(&self) -> Status<Option<&Object<T>>> {
-        if self.0.is_null() {
-            Ok(None)
-        } else {
-            self.get().map(Some)
-        }
+        if self.0.is_null() { Ok(None) } else { self.get().map(Some) }
     }
 
     /// Ends a handle that `give` or `create` made.
@@ -189,13 +185,8 @@ impl<T: Kind> Handle<T> {
         if let Some(parent) = &object.parent {
             parent.count_child(T::NAME, -1);
         }
-        for (kind, count) in lock(&object.children)
-            .iter()
-            .filter(|(_, count)| **count > 0)
-        {
-            Rule::Leak.broken(format_args!(
-                "{object} is destroyed with {count} live {kind}(s)"
-            ));
+        for (kind, count) in lock(&object.children).iter().filter(|(_, count)| **count > 0) {
+            Rule::Leak.broken(format_args!("{object} is destroyed with {count} live {kind}(s)"));
         }
         QUARANTINE.admit(object.clone());
         Ok(object)

@@ -43,10 +43,7 @@ impl<T> In<T> {
 
     /// The structures chained to this one, which starts with `stype` and `pNext`.
     pub fn chain(&self) -> impl Iterator<Item = Link> {
-        Link::first(self.0.cast())
-            .into_iter()
-            .flat_map(Link::onwards)
-            .skip(1)
+        Link::first(self.0.cast()).into_iter().flat_map(Link::onwards).skip(1)
     }
 
     pub fn extension<E: Extension>(&self) -> Option<E> {
@@ -115,18 +112,13 @@ impl<T: Copy> Out<T> {
         require(!self.is_null(), NULL_POINTER)?;
         let (from, to) = ((&raw const value).cast::<u8>(), self.0.cast::<u8>());
         // SAFETY: both point to a whole `T`.
-        unsafe {
-            to.add(HEADER)
-                .copy_from(from.add(HEADER), size_of::<T>() - HEADER)
-        };
+        unsafe { to.add(HEADER).copy_from(from.add(HEADER), size_of::<T>() - HEADER) };
         Ok(())
     }
 
     /// Fills the structure of that type, if the caller chained one to this.
     pub fn describe_extension<E: Extension>(&self, value: E) -> Status {
-        let mut links = Link::first(self.0.cast())
-            .into_iter()
-            .flat_map(Link::onwards);
+        let mut links = Link::first(self.0.cast()).into_iter().flat_map(Link::onwards);
         let link = links.find(|link| link.structure_type() == E::TYPE);
         link.map_or(Ok(()), |link| Out(link.0.cast_mut().cast()).describe(value))
     }
@@ -157,11 +149,7 @@ impl<T: Copy> Out<T> {
                 store(&Self(self.0.wrapping_add(index)), item)?;
             }
         }
-        count.set(
-            length
-                .try_into()
-                .map_err(|_| ZE_RESULT_ERROR_INVALID_SIZE)?,
-        )
+        count.set(length.try_into().map_err(|_| ZE_RESULT_ERROR_INVALID_SIZE)?)
     }
 }
 

@@ -14,10 +14,8 @@ use super::{CType, Declarations, Enumerator, Layout, Member, Prototype};
 pub fn parse(file_name: &str, source: &str, includes: &[&Path]) -> Result<Declarations> {
     let clang = Clang::new().map_err(|error| anyhow!("{error}; install libclang-dev"))?;
     let index = Index::new(&clang, false, false);
-    let arguments: Vec<_> = includes
-        .iter()
-        .map(|folder| format!("-I{}", folder.display()))
-        .collect();
+    let arguments: Vec<_> =
+        includes.iter().map(|folder| format!("-I{}", folder.display())).collect();
     let unit = index
         .parser(file_name)
         .unsaved(&[Unsaved::new(file_name, source)])
@@ -25,14 +23,8 @@ pub fn parse(file_name: &str, source: &str, includes: &[&Path]) -> Result<Declar
         .skip_function_bodies(true)
         .parse()?;
     let diagnostics = unit.get_diagnostics();
-    if let Some(error) = diagnostics
-        .iter()
-        .find(|found| found.get_severity() >= Severity::Error)
-    {
-        bail!(
-            "cannot read the headers with {}: {error}",
-            arguments.join(" ")
-        );
+    if let Some(error) = diagnostics.iter().find(|found| found.get_severity() >= Severity::Error) {
+        bail!("cannot read the headers with {}: {error}", arguments.join(" "));
     }
     let mut reader = Reader::default();
     reader.read_children(unit.get_entity())?;
@@ -56,8 +48,7 @@ impl Reader {
                 _ => {
                     let name = name_of(entity);
                     if name.starts_with("ze") || name.starts_with("cl") && !is_libc(&name) {
-                        self.read(entity, &name)
-                            .with_context(|| format!("in {name}"))?;
+                        self.read(entity, &name).with_context(|| format!("in {name}"))?;
                     }
                 }
             }
@@ -119,11 +110,7 @@ impl Reader {
             if let Some((signed, unsigned)) = child.get_enum_constant_value() {
                 enumerators.push(Enumerator {
                     name: name_of(child),
-                    value: if is_signed {
-                        signed
-                    } else {
-                        unsigned.cast_signed()
-                    },
+                    value: if is_signed { signed } else { unsigned.cast_signed() },
                     comment: self.trailing_comment(child)?,
                 });
             }
@@ -141,10 +128,7 @@ impl Reader {
 
     /// Taken from the file, since libclang attaches no comment to a parameter.
     fn trailing_comment(&mut self, entity: Entity) -> Result<String> {
-        let location = entity
-            .get_location()
-            .context("no location")?
-            .get_file_location();
+        let location = entity.get_location().context("no location")?.get_file_location();
         let path = location.file.context("no file")?.get_path();
         if !self.sources.contains_key(&path) {
             let source = crate::read_file(&path)?;
@@ -178,9 +162,7 @@ fn type_of(entity: Entity) -> Result<CType> {
 }
 
 fn enum_repr(enumeration: Entity) -> Result<Repr> {
-    let integer = enumeration
-        .get_enum_underlying_type()
-        .context("no integer type")?;
+    let integer = enumeration.get_enum_underlying_type().context("no integer type")?;
     integer_repr(integer.get_canonical_type())
 }
 
@@ -202,10 +184,7 @@ fn convert(ty: clang::Type) -> Result<CType> {
     let declaration = || ty.get_declaration().context("no declaration");
     let element = || ty.get_element_type().context("no element type");
     let pointer_to = |to: clang::Type| -> Result<CType> {
-        Ok(CType::Pointer {
-            to: Box::new(convert(to)?),
-            to_const: to.is_const_qualified(),
-        })
+        Ok(CType::Pointer { to: Box::new(convert(to)?), to_const: to.is_const_qualified() })
     };
     Ok(match ty.get_kind() {
         TypeKind::Void => CType::Void,
@@ -223,17 +202,14 @@ fn convert(ty: clang::Type) -> Result<CType> {
         }
         TypeKind::Typedef => {
             let typedef = declaration()?;
-            let inner = typedef
-                .get_typedef_underlying_type()
-                .context("no aliased type")?;
+            let inner = typedef.get_typedef_underlying_type().context("no aliased type")?;
             CType::Typedef(name_of(typedef), Box::new(convert(inner)?))
         }
         TypeKind::Enum => CType::Enum(enum_repr(declaration()?)?, name_of(declaration()?)),
         TypeKind::Record if ty.get_fields().is_none_or(|fields| fields.is_empty()) => CType::Opaque,
-        TypeKind::Record if declaration()?.get_kind() == EntityKind::StructDecl => CType::Struct {
-            name: name_of(declaration()?),
-            size: u32::try_from(ty.get_sizeof()?)?,
-        },
+        TypeKind::Record if declaration()?.get_kind() == EntityKind::StructDecl => {
+            CType::Struct { name: name_of(declaration()?), size: u32::try_from(ty.get_sizeof()?)? }
+        }
         _ => CType::Other,
     })
 }

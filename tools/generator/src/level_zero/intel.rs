@@ -20,10 +20,7 @@ const UNSTABLE_FUNCTION: &str = "zetIntelMetricCalculateValuesExp";
 
 /// The headers do not say which struct goes with which `stype`.
 const CHAIN_MEMBERS: &[(&str, &str)] = &[
-    (
-        "ZEX_INTEL_STRUCTURE_TYPE_EVENT_SYNC_MODE_EXP_DESC",
-        "zex_intel_event_sync_mode_exp_desc_t",
-    ),
+    ("ZEX_INTEL_STRUCTURE_TYPE_EVENT_SYNC_MODE_EXP_DESC", "zex_intel_event_sync_mode_exp_desc_t"),
     (
         "ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES",
         "zex_intel_queue_copy_operations_offload_hint_exp_desc_t",
@@ -36,10 +33,7 @@ const CHAIN_MEMBERS: &[(&str, &str)] = &[
         "ZEX_STRUCTURE_COUNTER_BASED_EVENT_EXTERNAL_SYNC_ALLOC_PROPERTIES",
         "zex_counter_based_event_external_sync_alloc_properties_t",
     ),
-    (
-        "ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP",
-        "zex_kernel_register_file_size_exp_t",
-    ),
+    ("ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP", "zex_kernel_register_file_size_exp_t"),
     (
         "ZE_STRUCTURE_INTEL_DEVICE_MODULE_DP_EXP_PROPERTIES",
         "ze_intel_device_module_dp_exp_properties_t",
@@ -60,9 +54,7 @@ pub fn add_declarations(standard: &mut Declarations, include: &Path, intel: &Pat
     add_missing(&mut standard.enums, extended.enums);
     add_missing(&mut standard.typedefs, extended.typedefs);
     let stypes = standard.enums.get_mut("ze_structure_type_t");
-    stypes
-        .context("no ze_structure_type_t")?
-        .extend(stype_macros(intel)?);
+    stypes.context("no ze_structure_type_t")?.extend(stype_macros(intel)?);
     Ok(())
 }
 

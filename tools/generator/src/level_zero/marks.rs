@@ -37,19 +37,12 @@ impl Marks {
 
 impl Range {
     fn read(mark: &str) -> Option<Range> {
-        let (_, end) = mark
-            .strip_prefix("range(")?
-            .strip_suffix(')')?
-            .split_once(',')?;
+        let (_, end) = mark.strip_prefix("range(")?.strip_suffix(')')?.split_once(',')?;
         let name = end.trim_start_matches('*');
         if !name.chars().all(|c| c.is_ascii_alphanumeric()) {
             return None;
         }
-        let range = if name == end {
-            Range::Value
-        } else {
-            Range::Behind
-        };
+        let range = if name == end { Range::Value } else { Range::Behind };
         Some(range(name.to_owned()))
     }
 }
@@ -60,10 +53,8 @@ mod tests {
 
     #[test]
     fn a_mark_with_out_wins_over_in() {
-        let expected = Marks {
-            direction: Direction::Out,
-            range: Some(Range::Behind("pCount".into())),
-        };
+        let expected =
+            Marks { direction: Direction::Out, range: Some(Range::Behind("pCount".into())) };
         let marks = Marks::read(" [in][out][optional][range(0, *pCount)] words [in]");
         assert_eq!(marks, Some(expected));
     }

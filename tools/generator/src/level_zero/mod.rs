@@ -44,10 +44,8 @@ pub fn describe(include: &Path, intel: Option<&Path>) -> Result<(Vec<Entry>, Dec
         intel::add_declarations(&mut declarations, include, intel)?;
         overrides.push(include_str!("intel-overrides.txt"));
     }
-    let conventions = LevelZero {
-        declarations: &declarations,
-        chain_members: chains::members(&declarations),
-    };
+    let conventions =
+        LevelZero { declarations: &declarations, chain_members: chains::members(&declarations) };
     let mut describer = Describer::new(&conventions, &declarations, Overrides::parse(&overrides)?);
     for name in declarations.functions.keys() {
         if !exported.contains(name) {
@@ -61,20 +59,13 @@ pub fn describe(include: &Path, intel: Option<&Path>) -> Result<(Vec<Entry>, Dec
 }
 
 pub fn dispatch_tables(declarations: &Declarations) -> Vec<DispatchTable> {
-    let getters = declarations
-        .functions
-        .iter()
-        .filter(|(name, _)| is_table_getter(name));
+    let getters = declarations.functions.iter().filter(|(name, _)| is_table_getter(name));
     let tables = getters.filter_map(|(getter, prototype)| {
         let (table, _) = prototype.params.last()?.ty.pointee()?;
         let layout = declarations.structs.get(table.aliases().next()?)?;
         Some(DispatchTable {
             name: getter.clone(),
-            slots: layout
-                .fields
-                .iter()
-                .map(|(_, slot)| function_in(slot))
-                .collect(),
+            slots: layout.fields.iter().map(|(_, slot)| function_in(slot)).collect(),
         })
     });
     tables.collect()
@@ -134,11 +125,7 @@ impl Conventions for LevelZero<'_> {
         }
         let (to, is_const) = param.ty.pointee()?;
         let marks = Marks::read(&param.comment)?;
-        let direction = if is_const {
-            Direction::In
-        } else {
-            marks.direction
-        };
+        let direction = if is_const { Direction::In } else { marks.direction };
         let length = match (marks.range, direction) {
             (None, _) => None,
             (Some(Range::Value(count)), _) => Some(Length::Value(count)),
@@ -152,11 +139,7 @@ impl Conventions for LevelZero<'_> {
     fn pointer_field(&self, field: &Member) -> Option<Type> {
         let (to, is_const) = field.ty.pointee()?;
         if field.name == "pNext" {
-            let direction = if is_const {
-                Direction::In
-            } else {
-                Direction::Out
-            };
+            let direction = if is_const { Direction::In } else { Direction::Out };
             return Some(Type::Pointer(direction, Box::new(Pointee::Chain)));
         }
         let marks = Marks::read(&field.comment)?;

@@ -9,52 +9,32 @@ use xputrace_schema::{Answer, Repr, Scalar};
 
 use crate::overrides::whole_name;
 
-const CHAPTERS: &[&str] = &[
-    "api/opencl_platform_layer.asciidoc",
-    "api/opencl_runtime_layer.asciidoc",
-];
+const CHAPTERS: &[&str] =
+    &["api/opencl_platform_layer.asciidoc", "api/opencl_runtime_layer.asciidoc"];
 
 /// Patterns of names, for which these answers hold whatever the tables say.
 const OVERRIDES: &[(&str, &str)] = &[
     // A build log quotes the lines that it complains of.
-    (
-        "CL_PROGRAM_(SOURCE|IL|IL_KHR|BINARIES|BUILD_LOG)",
-        "withheld",
-    ),
-    (
-        "CL_EVENT_COMMAND_EXECUTION_STATUS",
-        "enum(i32, cl_execution_status)",
-    ),
+    ("CL_PROGRAM_(SOURCE|IL|IL_KHR|BINARIES|BUILD_LOG)", "withheld"),
+    ("CL_EVENT_COMMAND_EXECUTION_STATUS", "enum(i32, cl_execution_status)"),
     // Structs of equal numbers.
     ("CL_DEVICE_PCI_BUS_INFO_KHR|CL_IMAGE_FORMAT", "many(u32)"),
     // This table's second column is an input.
     ("CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT", "many(u64)"),
-    (
-        "CL_KERNEL_(MAX_SUB_GROUP_SIZE|SUB_GROUP_COUNT)_FOR_NDRANGE",
-        "u64",
-    ),
+    ("CL_KERNEL_(MAX_SUB_GROUP_SIZE|SUB_GROUP_COUNT)_FOR_NDRANGE", "u64"),
     ("CL_KERNEL_(MAX|COMPILE)_NUM_SUB_GROUPS", "u64"),
     // Queries that are specified elsewhere.
     ("CL_ICDL_.*|CL_PLATFORM_ICD_SUFFIX_KHR", "text"),
     ("CL_DEVICE_.*_NV", "u32"),
     ("CL_DEVICE_SUB_GROUP_SIZES_INTEL", "many(u64)"),
-    (
-        "CL_DEVICE_(IP_VERSION|ID|NUM_.*_PER_.*|NUM_SLICES)_INTEL",
-        "u32",
-    ),
+    ("CL_DEVICE_(IP_VERSION|ID|NUM_.*_PER_.*|NUM_SLICES)_INTEL", "u32"),
     (
         "CL_DEVICE_.*_MEM_CAPABILITIES_INTEL",
         "flags(u64, cl_device_unified_shared_memory_capabilities_intel)",
     ),
-    (
-        "CL_MEM_ALLOC_TYPE_INTEL",
-        "enum(u32, cl_unified_shared_memory_type_intel)",
-    ),
+    ("CL_MEM_ALLOC_TYPE_INTEL", "enum(u32, cl_unified_shared_memory_type_intel)"),
     ("CL_MEM_ALLOC_BASE_PTR_INTEL", "address"),
-    (
-        "CL_MEM_ALLOC_SIZE_INTEL|CL_KERNEL_SPILL_MEM_SIZE_INTEL",
-        "u64",
-    ),
+    ("CL_MEM_ALLOC_SIZE_INTEL|CL_KERNEL_SPILL_MEM_SIZE_INTEL", "u64"),
     ("CL_MEM_ALLOC_DEVICE_INTEL", "handle(cl_device_id)"),
 ];
 
@@ -69,9 +49,7 @@ impl Answers {
     pub fn read(docs: &Path, scalar_of: impl Fn(&str) -> Option<Scalar>) -> Result<Self> {
         let mut answers = Answers::default();
         for (names, answer) in OVERRIDES {
-            answers
-                .overrides
-                .push((whole_name(names)?, answer.parse()?));
+            answers.overrides.push((whole_name(names)?, answer.parse()?));
         }
         let anchor = Regex::new(r"\{(CL_\w+)_anchor\}")?;
         let type_cell = Regex::new(r"^\s*\{(\w+)_TYPE\}(\*?)(\[?)")?;
@@ -97,9 +75,7 @@ impl Answers {
                 let Some(answer) = answer else { continue };
                 // A query's table comes after that of a property with the same name.
                 for query in anchor.captures_iter(pair[0]) {
-                    answers
-                        .specified
-                        .insert(query[1].to_owned(), answer.clone());
+                    answers.specified.insert(query[1].to_owned(), answer.clone());
                 }
             }
         }
@@ -111,10 +87,7 @@ impl Answers {
     }
 
     pub fn get(&self, query: &str) -> Option<Answer> {
-        let overridden = self
-            .overrides
-            .iter()
-            .find(|(names, _)| names.is_match(query));
+        let overridden = self.overrides.iter().find(|(names, _)| names.is_match(query));
         let overridden = overridden.map(|(_, answer)| answer);
         overridden.or_else(|| self.specified.get(query)).cloned()
     }

@@ -25,12 +25,8 @@ const SOURCE: &str = "\
 #include <CL/cl_icd.h>
 ";
 
-const GEOMETRY: &[&str] = &[
-    "global_work_offset",
-    "global_work_size",
-    "local_work_size",
-    "suggested_local_work_size",
-];
+const GEOMETRY: &[&str] =
+    &["global_work_offset", "global_work_size", "local_work_size", "suggested_local_work_size"];
 
 pub fn read(include: &Path) -> Result<Declarations> {
     c::parse("open_cl.c", SOURCE, &[include])
@@ -39,13 +35,9 @@ pub fn read(include: &Path) -> Result<Declarations> {
 /// The entries, and the declarations that they were made from.
 pub fn describe(include: &Path, docs: &Path) -> Result<(Vec<Entry>, Declarations)> {
     let declarations = read(include)?;
-    let mut conventions = OpenCl {
-        registry: Registry::read(docs)?,
-        answers: Answers::default(),
-    };
-    conventions.answers = Answers::read(docs, |typedef| {
-        conventions.scalar(declarations.typedefs.get(typedef)?)
-    })?;
+    let mut conventions = OpenCl { registry: Registry::read(docs)?, answers: Answers::default() };
+    conventions.answers =
+        Answers::read(docs, |typedef| conventions.scalar(declarations.typedefs.get(typedef)?))?;
     let overrides = Overrides::parse(&[include_str!("overrides.txt")])?;
     let mut describer = Describer::new(&conventions, &declarations, overrides);
     let table = dispatch_table(&declarations)?;
@@ -63,15 +55,10 @@ pub fn describe(include: &Path, docs: &Path) -> Result<(Vec<Entry>, Declarations
 
 pub fn dispatch_table(declarations: &Declarations) -> Result<DispatchTable> {
     let layout = declarations.structs.get(DISPATCH_TABLE);
-    let slots = &layout
-        .context("the OpenCL headers have no dispatch table")?
-        .fields;
+    let slots = &layout.context("the OpenCL headers have no dispatch table")?.fields;
     Ok(DispatchTable {
         name: DISPATCH_TABLE.to_owned(),
-        slots: slots
-            .iter()
-            .map(|(_, slot)| Some(slot.name.clone()))
-            .collect(),
+        slots: slots.iter().map(|(_, slot)| Some(slot.name.clone())).collect(),
     })
 }
 
@@ -83,10 +70,7 @@ struct OpenCl {
 impl OpenCl {
     fn input(&self, name: &str, to: &CType, count: Option<String>) -> Option<Pointee> {
         if let Some(keys) = property_list(to) {
-            return self
-                .registry
-                .group(keys)
-                .map(|_| Pointee::Properties(keys.to_owned()));
+            return self.registry.group(keys).map(|_| Pointee::Properties(keys.to_owned()));
         }
         let element = self.value(to)?;
         match to.resolved() {
@@ -156,11 +140,7 @@ impl Conventions for OpenCl {
             name if is_const => self.input(name, to, count)?,
             _ => self.output(to, count, params.get(index + 1))?,
         };
-        let direction = if is_const {
-            Direction::In
-        } else {
-            Direction::Out
-        };
+        let direction = if is_const { Direction::In } else { Direction::Out };
         Some(Type::Pointer(direction, Box::new(pointee)))
     }
 
@@ -170,15 +150,11 @@ impl Conventions for OpenCl {
 
     fn constants(&self, enumeration: &str) -> Option<Vec<Constant>> {
         let is_query = enumeration.contains("_info") && !enumeration.contains("_exec_info");
-        let constants = self
-            .registry
-            .group(enumeration)?
-            .iter()
-            .map(|(name, value)| Constant {
-                name: name.clone(),
-                value: *value,
-                answer: self.answers.get(name).filter(|_| is_query),
-            });
+        let constants = self.registry.group(enumeration)?.iter().map(|(name, value)| Constant {
+            name: name.clone(),
+            value: *value,
+            answer: self.answers.get(name).filter(|_| is_query),
+        });
         Some(constants.collect())
     }
 

@@ -18,29 +18,16 @@ const ALSO_INCLUDES: &[(&str, &[&str])] = &[
             "CL_COMMAND_RELEASE_EGL_OBJECTS_KHR",
         ],
     ),
-    (
-        "cl_mem_info_intel",
-        &["cl_mem_alloc_info_intel", "CL_MEM_ALLOC_FLAGS_INTEL"],
-    ),
+    ("cl_mem_info_intel", &["cl_mem_alloc_info_intel", "CL_MEM_ALLOC_FLAGS_INTEL"]),
     ("cl_mem_properties", &["cl_external_memory_handle_type_khr"]),
     ("cl_mem_properties_intel", &["CL_MEM_FLAGS"]),
-    (
-        "cl_queue_properties",
-        &["CL_QUEUE_PROPERTIES", "CL_QUEUE_SIZE"],
-    ),
+    ("cl_queue_properties", &["CL_QUEUE_PROPERTIES", "CL_QUEUE_SIZE"]),
     ("cl_queue_properties_khr", &["cl_queue_properties"]),
     (
         "cl_sampler_properties",
-        &[
-            "CL_SAMPLER_NORMALIZED_COORDS",
-            "CL_SAMPLER_ADDRESSING_MODE",
-            "CL_SAMPLER_FILTER_MODE",
-        ],
+        &["CL_SAMPLER_NORMALIZED_COORDS", "CL_SAMPLER_ADDRESSING_MODE", "CL_SAMPLER_FILTER_MODE"],
     ),
-    (
-        "cl_semaphore_properties_khr",
-        &["cl_external_semaphore_handle_type_khr"],
-    ),
+    ("cl_semaphore_properties_khr", &["cl_external_semaphore_handle_type_khr"]),
 ];
 
 type Group = Vec<(String, i64)>;
@@ -53,11 +40,7 @@ impl Registry {
     pub fn read(docs: &Path) -> Result<Self> {
         let text = crate::read_file(&docs.join("xml/cl.xml"))?;
         let document = Document::parse(&text).context("cannot parse cl.xml")?;
-        let elements = |tag| {
-            document
-                .descendants()
-                .filter(move |node| node.has_tag_name(tag))
-        };
+        let elements = |tag| document.descendants().filter(move |node| node.has_tag_name(tag));
         let values: HashMap<_, _> = elements("enum").filter_map(definition).collect();
         let members = |list: Node| -> Group {
             let names = list.children().filter(|node| node.has_tag_name("enum"));
@@ -71,10 +54,7 @@ impl Registry {
         let mut groups: HashMap<String, Group> = HashMap::new();
         for list in elements("require") {
             for name in group_names(list.attribute("comment").unwrap_or_default()) {
-                groups
-                    .entry(name.to_owned())
-                    .or_default()
-                    .extend(members(list));
+                groups.entry(name.to_owned()).or_default().extend(members(list));
             }
         }
         for list in elements("enums") {
@@ -85,16 +65,11 @@ impl Registry {
                 Some(_) => continue,
                 None => name,
             };
-            groups
-                .entry(name.to_owned())
-                .or_default()
-                .extend(members(list));
+            groups.entry(name.to_owned()).or_default().extend(members(list));
         }
         for (name, parts) in ALSO_INCLUDES {
             for part in *parts {
-                let constant = values
-                    .get(part)
-                    .map(|value| vec![(part.to_string(), *value)]);
+                let constant = values.get(part).map(|value| vec![(part.to_string(), *value)]);
                 let more = constant.or_else(|| groups.get(*part).cloned());
                 let more = more.with_context(|| format!("cl.xml has no `{part}`"))?;
                 groups.entry(name.to_string()).or_default().extend(more);
@@ -124,13 +99,7 @@ fn definition<'a>(node: Node<'a, '_>) -> Option<(&'a str, i64)> {
 
 /// The types that the comment of a list mentions, or else the comment itself.
 fn group_names(comment: &str) -> Vec<&str> {
-    let types = comment
-        .split(' ')
-        .filter(|word| word.starts_with("cl_") && *word != "cl_uint");
+    let types = comment.split(' ').filter(|word| word.starts_with("cl_") && *word != "cl_uint");
     let types: Vec<_> = types.collect();
-    if types.is_empty() {
-        vec![comment]
-    } else {
-        types
-    }
+    if types.is_empty() { vec![comment] } else { types }
 }

@@ -1,0 +1,4 @@
+fn main() {
+    // Our threads and exit handlers must outlive a `dlclose`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+}

@@ -1,0 +1,61 @@
+//! Turns `calls.table` into the Rust of `src/calls.rs`.
+
+mod hooks;
+mod layouts;
+mod lines;
+mod signatures;
+mod wrappers;
+
+use std::error::Error;
+use std::path::Path;
+use std::{env, fs};
+
+use xputrace_schema::{Entry, Enum, Function, Struct};
+
+/// The table's entries in order, which gives functions and structs their numbers.
+pub struct Table {
+    pub entries: Vec<Entry>,
+}
+
+macro_rules! entries_of {
+    ($table:expr, $kind:path) => {
+        $table.entries.iter().filter_map(|entry| match entry {
+            $kind(inner) => Some(inner),
+            _ => None,
+        })
+    };
+}
+
+impl Table {
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        entries_of!(self, Entry::Function)
+    }
+
+    pub fn structs(&self) -> impl Iterator<Item = &Struct> {
+        entries_of!(self, Entry::Struct)
+    }
+
+    pub fn find_struct(&self, name: &str) -> (usize, &Struct) {
+        let found = self.structs().enumerate().find(|(_, known)| known.name == name);
+        found.unwrap_or_else(|| panic!("the table lacks struct {name}"))
+    }
+
+    pub fn find_enum(&self, name: &str) -> &Enum {
+        let found = entries_of!(self, Entry::Enum).find(|known| known.name == name);
+        found.unwrap_or_else(|| panic!("the table lacks enum {name}"))
+    }
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=calls.table");
+    let text = fs::read_to_string("calls.table")?;
+    let table = Table { entries: xputrace_schema::parse_table(&text)? };
+    hooks::check(&table);
+    let parts = [
+        lines::emit(&table, &text),
+        layouts::emit(&table),
+        signatures::emit(&table),
+        wrappers::emit(&table),
+    ];
+    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("calls.rs"), parts.concat())?)
+}

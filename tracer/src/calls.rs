@@ -1,0 +1,76 @@
+//! A wrapper for each function in `calls.table`, and what else derives from that table.
+//!
+//! Wrappers take and forward whole registers, so a driver whose idea of a signature differs from
+//! ours still gets exactly what the program passed.
+
+use std::ffi::CStr;
+
+use xputrace_format::FunctionId;
+use xputrace_format::note::Note;
+
+use crate::Api;
+
+pub use generated::*;
+
+#[allow(nonstandard_style, clippy::all, clippy::undocumented_unsafe_blocks, unused)]
+mod generated {
+    use std::ffi::c_void;
+    use std::mem::transmute;
+
+    use xputrace_format::note::Category;
+    use xputrace_format::record::Tag;
+
+    use super::{ByValue, Context};
+    use crate::capture::{self, Capture};
+    use crate::layout::{Field, Layout, Length, Pointee, Struct};
+    use crate::level_zero::appends::Waits;
+    use crate::recorder::Call;
+    use crate::timing::Extent;
+    use crate::{Dispatch, Handle, level_zero, opencl, stack, timing};
+
+    include!(concat!(env!("OUT_DIR"), "/calls.rs"));
+}
+
+/// A struct of integers passed by value. Its size alone decides which registers carry it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ByValue<const BYTES: usize>(pub [std::mem::MaybeUninit<u8>; BYTES]);
+
+/// What a hook knows of the call that it serves.
+#[derive(Clone, Copy)]
+pub(crate) struct Context {
+    pub next: &'static crate::Dispatch,
+    pub function: usize,
+    pub call: crate::recorder::Call,
+}
+
+pub(crate) const TABLE: &str = include_str!("../calls.table");
+
+pub fn name(function: usize) -> &'static CStr {
+    CStr::from_bytes_until_nul(&NAMES[usize::from(FUNCTIONS[function].0)..]).unwrap_or_default()
+}
+
+pub fn api(function: usize) -> Api {
+    if name(function).to_bytes().starts_with(b"cl") { Api::OpenCl } else { Api::LevelZero }
+}
+
+/// Adds notes for a function's line of the table and for those that it needs, unless `described`.
+pub(crate) fn describe(function: FunctionId, described: &mut [bool], notes: &mut Vec<Note>) {
+    let Some(&(_, own_line)) = FUNCTIONS.get(function.0 as usize) else {
+        return;
+    };
+    let mut wanted = vec![own_line];
+    while let Some(index) = wanted.pop() {
+        if !std::mem::replace(&mut described[usize::from(index)], true) {
+            let [start, end, needs_start, needs_end] =
+                LINES[usize::from(index)].map(|at| at as usize);
+            let line = TABLE[start..end].to_owned();
+            notes.push(if index == own_line {
+                Note::Function { id: function, line }
+            } else {
+                Note::Type { line }
+            });
+            wanted.extend(&NEEDS[needs_start..needs_end]);
+        }
+    }
+}

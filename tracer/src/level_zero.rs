@@ -1,0 +1,112 @@
+//! Level Zero device timing. `docs/device-timing.md` explains the scheme and its limits.
+//!
+//! A command's times are the timestamps of the event that it signals: the program's, or one of
+//! ours. [`appends`] picks that event, and [`submissions`] makes a [`signals::Signal`] of each
+//! execution, and saves the stamps that it is about to erase. Nothing here waits for a device.
+//!
+//! The `unsafe fn`s here are hooks. They follow the program's pointers after a call that succeeded,
+//! or when the handles beside them are valid, so that the driver is about to follow them too. Our
+//! own calls use only handles that the driver gave out and that have not been destroyed.
+
+pub mod appends;
+pub mod contexts;
+pub mod devices;
+pub mod events;
+pub mod graphs;
+pub mod kernels;
+pub mod lists;
+pub mod mutation;
+pub mod queues;
+mod saves;
+mod signals;
+pub mod submissions;
+
+use rustc_hash::FxHashMap;
+use xputrace_format::QueueId;
+
+use crate::Handle;
+use crate::guard::guarded;
+use crate::session::Session;
+use crate::timing::{Effort, Harvest, Timing};
+
+/// It is under one lock, which is never held across a call that can block.
+#[derive(Default)]
+pub(crate) struct State {
+    devices: FxHashMap<Handle, devices::Device>,
+    contexts: FxHashMap<Handle, contexts::Supplies>,
+    pools: FxHashMap<Handle, events::Pool>,
+    events: FxHashMap<Handle, events::Event>,
+    kernels: FxHashMap<Handle, kernels::Kernel>,
+    lists: FxHashMap<Handle, lists::List>,
+    graphs: graphs::Graphs,
+    /// Command queues and immediate lists. One outlives its handle while it has signals.
+    queues: FxHashMap<QueueId, queues::Queue>,
+    queue_ids: FxHashMap<Handle, QueueId>,
+    fences: FxHashMap<Handle, queues::Mark>,
+    saves: saves::Saves,
+    has_noted_loader: bool,
+    has_noted_unknown_list: bool,
+}
+
+/// Runs a hook's work under the lock. `None` if nothing is being recorded.
+#[inline]
+fn with_state<T>(work: impl FnOnce(&mut State, &'static Timing) -> Option<T>) -> Option<T> {
+    let timing = &Session::existing()?.timing;
+    guarded(|| work(&mut timing.level_zero.lock(), timing))?
+}
+
+/// As [`with_state`], for work that gives nothing.
+fn update(work: impl FnOnce(&mut State)) {
+    with_state(|state, _| {
+        work(state);
+        Some(())
+    });
+}
+
+/// How many commands are collected before the lock is offered to the program's threads.
+const SLICE: usize = 128;
+
+pub(crate) fn collect(timing: &Timing, effort: Effort) -> Harvest {
+    let mut harvest = Harvest::default();
+    let busy = timing.level_zero.lock().busy_queues();
+    for &queue in &busy {
+        let mut left = if let Effort::UpTo(most) = effort { most } else { usize::MAX };
+        while left > 0 {
+            let collected = timing.level_zero.lock().sweep(queue, left.min(SLICE));
+            harvest.collected += collected;
+            left = if collected < SLICE { 0 } else { left - collected };
+        }
+    }
+    if !busy.is_empty() {
+        let mut state = timing.level_zero.lock();
+        if effort == Effort::Thorough {
+            harvest.collected += state.sweep_thoroughly();
+        }
+        harvest.has_pending = !state.busy_queues().is_empty();
+    }
+    harvest
+}
+
+fn succeeded(result: u64) -> bool {
+    result as u32 == ze_sys::ZE_RESULT_SUCCESS
+}
+
+/// Makes an object with a call that stores its handle.
+fn make(call: impl FnOnce(*mut Handle) -> u32) -> Option<Handle> {
+    let mut handle = Handle::NULL;
+    ok(call(&mut handle)).and(handle.non_null())
+}
+
+fn ok(result: u32) -> Option<()> {
+    (result == ze_sys::ZE_RESULT_SUCCESS).then_some(())
+}
+
+/// # Safety
+/// `array` is null or has `count` elements.
+unsafe fn slice<'a, T>(array: *const T, count: u32) -> &'a [T] {
+    if array.is_null() {
+        return &[];
+    }
+    // SAFETY: the caller vouches for it.
+    unsafe { std::slice::from_raw_parts(array, count as usize) }
+}

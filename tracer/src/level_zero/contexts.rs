@@ -1,0 +1,214 @@
+//! The events and memory that we own in each of the program's contexts.
+
+use std::ffi::c_void;
+
+use ze_sys::*;
+
+use super::saves::Saver;
+use super::{State, make, ok, update, with_state};
+use crate::{Dispatch, Handle};
+
+const POOL_EVENTS: u32 = 256;
+const BLOCK_SLOTS: usize = 2048;
+/// One `ze_kernel_timestamp_result_t`.
+pub(super) const SLOT_BYTES: usize = 32;
+
+pub(super) struct Supplies {
+    next: &'static Dispatch,
+    context: Handle,
+    /// Null if we did not see the context being made.
+    pub driver: Handle,
+    pools: Vec<Handle>,
+    events: Vec<Handle>,
+    /// Unsignalled, with timestamps.
+    pub free_events: Vec<Handle>,
+    /// Events without timestamps: one unsignalled, one signalled.
+    stand_ins: Option<[Handle; 2]>,
+    stand_in_pool: Option<Handle>,
+    blocks: Vec<usize>,
+    /// What is left of the last block.
+    unused: Slots,
+    free_slots: Vec<Slots>,
+    pub idle_savers: Vec<Saver>,
+}
+
+/// Host memory for timestamp results.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Slots {
+    pub address: usize,
+    pub count: usize,
+}
+
+impl State {
+    /// The driver must have vouched for `context`.
+    pub(super) fn supplies(&mut self, next: &'static Dispatch, context: Handle) -> &mut Supplies {
+        self.contexts.entry(context).or_insert_with(|| Supplies {
+            next,
+            context,
+            driver: Handle::NULL,
+            pools: Vec::new(),
+            events: Vec::new(),
+            free_events: Vec::new(),
+            stand_ins: None,
+            stand_in_pool: None,
+            blocks: Vec::new(),
+            unused: Slots::default(),
+            free_slots: Vec::new(),
+            idle_savers: Vec::new(),
+        })
+    }
+}
+
+pub fn created(next: &'static Dispatch, driver: Handle, context: Handle) {
+    update(|state| state.supplies(next, context).driver = driver);
+}
+
+/// Collects what has finished, and destroys all that we made. The rest stays pending.
+pub fn destroying(context: Handle) {
+    with_state(|state, _| {
+        state.contexts.get(&context)?;
+        state.sweep_thoroughly();
+        state.forget_signals_in(context);
+        state.lists.retain(|_, list| list.engine.context != context);
+        state.events.retain(|_, event| event.context != context);
+        state.pools.retain(|_, pool| pool.context != context);
+        let mut supplies = state.contexts.remove(&context)?;
+        supplies.idle_savers.extend(state.saves.take_those_in(context));
+        supplies.destroy();
+        Some(())
+    });
+}
+
+impl Supplies {
+    #[inline]
+    pub fn take_event(&mut self) -> Option<Handle> {
+        self.free_events.pop().or_else(|| self.new_event())
+    }
+
+    #[cold]
+    fn new_event(&mut self) -> Option<Handle> {
+        if self.events.len() == self.pools.len() * POOL_EVENTS as usize {
+            self.pools.push(self.new_pool(ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, POOL_EVENTS)?);
+        }
+        let event = self.event_in(*self.pools.last()?, self.events.len() as u32 % POOL_EVENTS)?;
+        self.events.push(event);
+        Some(event)
+    }
+
+    fn new_pool(&self, flags: u32, count: u32) -> Option<Handle> {
+        let flags = flags | ZE_EVENT_POOL_FLAG_HOST_VISIBLE;
+        let desc = ze_event_pool_desc_t {
+            stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
+            flags,
+            count,
+            ..Default::default()
+        };
+        // SAFETY: the context is valid. With no devices named, the pool is for all of them.
+        make(|pool| unsafe {
+            self.next.zeEventPoolCreate(
+                self.context,
+                (&raw const desc).cast(),
+                0,
+                std::ptr::null(),
+                pool,
+            )
+        })
+    }
+
+    fn event_in(&self, pool: Handle, index: u32) -> Option<Handle> {
+        let desc = ze_event_desc_t {
+            stype: ZE_STRUCTURE_TYPE_EVENT_DESC,
+            index,
+            signal: ZE_EVENT_SCOPE_FLAG_HOST,
+            ..Default::default()
+        };
+        // SAFETY: the pool is ours, and the index is unused.
+        make(|event| unsafe { self.next.zeEventCreate(pool, (&raw const desc).cast(), event) })
+    }
+
+    /// Takes back one of our events that no command will touch again.
+    #[inline]
+    pub fn recycle(&mut self, event: Handle) {
+        // SAFETY: the event is ours.
+        if ok(unsafe { self.next.zeEventHostReset(event) }).is_some() {
+            self.free_events.push(event);
+        }
+    }
+
+    pub fn has_many_events(&self) -> bool {
+        self.events.len() >= POOL_EVENTS as usize
+    }
+
+    /// Takes back a saver that has run, with the event that said so.
+    pub fn keep_saver(&mut self, ready: Handle, saver: Saver) {
+        // SAFETY: the event is ours.
+        unsafe { self.next.zeEventHostReset(ready) };
+        self.idle_savers.push(saver);
+    }
+
+    /// An event as the program's would be, had we not added timestamps to its pool.
+    pub fn stand_in(&mut self, is_signalled: bool) -> Option<Handle> {
+        if self.stand_in_pool.is_none() {
+            let pool = *self.stand_in_pool.insert(self.new_pool(0, 2)?);
+            let events = [self.event_in(pool, 0)?, self.event_in(pool, 1)?];
+            // SAFETY: the event is ours.
+            unsafe { self.next.zeEventHostSignal(events[1]) };
+            self.stand_ins = Some(events);
+        }
+        Some(self.stand_ins?[usize::from(is_signalled)])
+    }
+
+    pub fn take_slots(&mut self, at_least: usize) -> Option<Slots> {
+        let count = at_least.next_power_of_two();
+        if let Some(index) = self.free_slots.iter().rposition(|slots| slots.count == count) {
+            return Some(self.free_slots.swap_remove(index));
+        }
+        if self.unused.count < count {
+            let desc = ze_host_mem_alloc_desc_t {
+                stype: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC,
+                ..Default::default()
+            };
+            let (mut address, count) = (std::ptr::null_mut::<c_void>(), count.max(BLOCK_SLOTS));
+            let bytes = (count * SLOT_BYTES) as u64;
+            // SAFETY: the context is valid, and `address` is valid to write.
+            ok(unsafe {
+                self.next.zeMemAllocHost(
+                    self.context,
+                    (&raw const desc).cast(),
+                    bytes,
+                    64,
+                    &mut address,
+                )
+            })?;
+            self.blocks.push(address as usize);
+            self.unused = Slots { address: address as usize, count };
+        }
+        let slots = Slots { address: self.unused.address, count };
+        self.unused =
+            Slots { address: slots.address + count * SLOT_BYTES, count: self.unused.count - count };
+        Some(slots)
+    }
+
+    pub fn give_back_slots(&mut self, slots: Slots) {
+        self.free_slots.push(slots);
+    }
+
+    fn destroy(self) {
+        let next = self.next;
+        // SAFETY: all of these are ours, and each goes before what it was made from.
+        unsafe {
+            for list in self.idle_savers.iter().filter_map(|saver| saver.list) {
+                next.zeCommandListDestroy(list);
+            }
+            for &event in self.events.iter().chain(self.stand_ins.iter().flatten()) {
+                next.zeEventDestroy(event);
+            }
+            for &pool in self.pools.iter().chain(&self.stand_in_pool) {
+                next.zeEventPoolDestroy(pool);
+            }
+            for &block in &self.blocks {
+                next.zeMemFree(self.context, block as *mut c_void);
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What a command is called, and how much it has to do.
+
+use std::ffi::{CStr, c_void};
+
+use xputrace_format::note::Category;
+use xputrace_format::{LabelId, Work};
+use ze_sys::ze_kernel_desc_t;
+
+use super::{State, with_state};
+use crate::Handle;
+use crate::timing::Extent;
+
+#[derive(Clone, Copy)]
+pub(super) struct Kernel {
+    pub label: LabelId,
+    /// Zero until the program sets it.
+    group_size: [u32; 3],
+}
+
+pub unsafe fn created(desc: *const c_void, kernel: Handle) {
+    with_state(|state, timing| {
+        // SAFETY: the call succeeded, so the descriptor holds the kernel's name.
+        let name = unsafe {
+            CStr::from_ptr(desc.cast::<ze_kernel_desc_t>().as_ref()?.pKernelName.as_ref()?)
+        };
+        let label = timing.label(Category::Kernel, name.to_bytes());
+        state.kernels.insert(kernel, Kernel { label, group_size: [0; 3] }).map(drop)
+    });
+}
+
+pub fn resized(kernel: Handle, group_size: [u32; 3]) {
+    with_state(|state, _| {
+        state.kernels.get_mut(&kernel).map(|kernel| kernel.group_size = group_size)
+    });
+}
+
+pub fn destroying(kernel: Handle) {
+    with_state(|state, _| state.kernels.remove(&kernel));
+}
+
+/// A launch as Level Zero gives it, or the size of a transfer.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Size {
+    pub groups: [u32; 3],
+    pub group_size: [u32; 3],
+    bytes: u64,
+}
+
+impl Size {
+    pub fn to_work(self) -> Work {
+        let group_size = self.group_size.map(u64::from);
+        let global_size =
+            std::array::from_fn(|axis| u64::from(self.groups[axis]) * group_size[axis]);
+        Work { global_size, group_size, bytes: self.bytes }
+    }
+}
+
+impl State {
+    /// The label of the command's kernel, if it has one, and its size.
+    ///
+    /// # Safety
+    /// The command is for a valid list, so the driver is about to follow the same pointers.
+    #[inline]
+    pub(super) unsafe fn measure(&self, extent: Extent) -> (Option<LabelId>, Size) {
+        let transfer = |bytes| (None, Size { bytes, ..Size::default() });
+        match extent {
+            Extent::Groups { kernel, counts, size } => {
+                let Some(kernel) = self.kernels.get(&kernel) else {
+                    return transfer(0);
+                };
+                // SAFETY: the caller vouches for both.
+                let (groups, size) = unsafe { (counts.as_ref(), size.as_ref()) };
+                let (groups, group_size) =
+                    (groups.copied().unwrap_or_default(), *size.unwrap_or(&kernel.group_size));
+                (Some(kernel.label), Size { groups, group_size, bytes: 0 })
+            }
+            Extent::Kernel(kernel) => {
+                let Some(kernel) = self.kernels.get(&kernel) else {
+                    return transfer(0);
+                };
+                (Some(kernel.label), Size { group_size: kernel.group_size, ..Size::default() })
+            }
+            Extent::Bytes(bytes) => transfer(bytes),
+            Extent::CopyRegion { region, .. } => {
+                // SAFETY: the caller vouches for it.
+                let Some(region) = (unsafe { region.as_ref() }) else {
+                    return transfer(0);
+                };
+                // A flat region has no depth.
+                let sides = [region.width, region.height, region.depth.max(1)];
+                transfer(sides.into_iter().map(u64::from).fold(1, u64::saturating_mul))
+            }
+            _ => transfer(0),
+        }
+    }
+}

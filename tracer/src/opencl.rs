@@ -1,0 +1,71 @@
+//! OpenCL device timing.
+//!
+//! Every queue is made with profiling, and every command with an event that we hold until it has
+//! finished. [`hiding`] keeps both from the program.
+//!
+//! The `unsafe fn`s here are hooks. Their pointers are the program's arguments, which they follow
+//! only once the driver has accepted them.
+
+pub mod commands;
+pub mod devices;
+pub mod hiding;
+pub mod queues;
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use rustc_hash::FxHashMap;
+use xputrace_format::{DeviceId, LabelId};
+
+use crate::Handle;
+use crate::sync::Lock;
+use queues::Queue;
+
+#[derive(Default)]
+pub(crate) struct State {
+    devices: Lock<FxHashMap<Handle, DeviceId>>,
+    /// An entry lasts until its handle is reused: an event can keep a queue alive without the
+    /// program holding a reference to it.
+    queues: Lock<FxHashMap<Handle, Arc<Queue>>>,
+    kernels: Lock<FxHashMap<Handle, LabelId>>,
+    /// The queues that have commands to collect.
+    busy: Lock<Vec<Arc<Queue>>>,
+    has_noted_loader: AtomicBool,
+    /// Spares the queries of a program that profiles all its queues itself.
+    has_hidden_profiling: AtomicBool,
+}
+
+/// A `clGet*Info` function with its object and query filled in.
+trait Query: Fn(u64, *mut c_void, *mut u64) -> i32 {}
+impl<F: Fn(u64, *mut c_void, *mut u64) -> i32> Query for F {}
+
+/// The answer to a query, as an integer, a handle or an array of those.
+#[inline]
+fn ask<T: Default>(query: impl Query) -> Option<T> {
+    let mut value = T::default();
+    (query(size_of::<T>() as u64, (&raw mut value).cast(), std::ptr::null_mut()) == 0)
+        .then_some(value)
+}
+
+fn ask_bytes(query: impl Query) -> Option<Vec<u8>> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let mut size = 0;
+    if query(0, std::ptr::null_mut(), &mut size) != 0 || size > MAX_BYTES {
+        return None;
+    }
+    let mut text = vec![0_u8; size as usize];
+    let status = query(size, text.as_mut_ptr().cast(), std::ptr::null_mut());
+    text.truncate(text.iter().position(|&byte| byte == 0).unwrap_or(text.len()));
+    (status == 0).then_some(text)
+}
+
+/// # Safety
+/// `array` is null, or the driver has filled it: `capacity` and `count` are as it left them.
+unsafe fn returned<'a>(array: *const Handle, capacity: u32, count: *const u32) -> &'a [Handle] {
+    if array.is_null() || count.is_null() {
+        return &[];
+    }
+    // SAFETY: the caller vouches for both.
+    unsafe { std::slice::from_raw_parts(array, capacity.min(*count) as usize) }
+}

@@ -1,0 +1,95 @@
+//! Notes OpenCL's devices and loader.
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
+
+use opencl_sys::*;
+use xputrace_format::DeviceId;
+use xputrace_format::note::{Device, Loader, Note};
+
+use super::{Query, ask, ask_bytes, returned};
+use crate::guard::guarded;
+use crate::recorder::record_note;
+use crate::session::Session;
+use crate::timing::Timing;
+use crate::{Dispatch, Handle, stack};
+
+const LOADER_VERSION: u32 = 2;
+const LOADER_NAME: u32 = 3;
+const MAX_TEXT_BYTES: usize = 1024;
+
+fn ask_text(query: impl Query) -> String {
+    let bytes = ask_bytes(query).unwrap_or_default();
+    String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT_BYTES)]).trim().to_owned()
+}
+
+pub fn note_loader(next: &Dispatch) {
+    guarded(|| {
+        if Session::recording()?.timing.opencl.has_noted_loader.swap(true, Relaxed) {
+            return None;
+        }
+        type Info = unsafe extern "C" fn(u32, u64, *mut c_void, *mut u64) -> i32;
+        // SAFETY: the name is a C string, and `cl_loader_info` gives the function this signature.
+        let info = unsafe {
+            let function =
+                next.clGetExtensionFunctionAddress(c"clGetICDLoaderInfoOCLICD".as_ptr().cast());
+            std::mem::transmute::<*mut c_void, Option<Info>>(function)?
+        };
+        // SAFETY: `ask_text` passes a buffer of the size that it names.
+        let text = |query| ask_text(|size, value, got| unsafe { info(query, size, value, got) });
+        record_note(&Note::Loader(Loader {
+            name: text(LOADER_NAME),
+            version: text(LOADER_VERSION),
+        }));
+        Some(())
+    });
+}
+
+pub unsafe fn found(next: &Dispatch, devices: *const Handle, capacity: u32, count: *const u32) {
+    guarded(|| {
+        let timing = &Session::recording()?.timing;
+        // SAFETY: the call succeeded.
+        for &device in unsafe { returned(devices, capacity, count) } {
+            id_of(timing, next, device);
+        }
+        Some(())
+    });
+}
+
+/// The driver must have vouched for `device`.
+pub(super) fn id_of(timing: &Timing, next: &Dispatch, device: Handle) -> DeviceId {
+    let mut devices = timing.opencl.devices.lock();
+    *devices.entry(device).or_insert_with(|| timing.add_device(describe(next, device)))
+}
+
+fn describe(next: &Dispatch, device: Handle) -> Device {
+    let of_device = |query| {
+        // SAFETY: the device is valid, and each caller passes a buffer of the size that it names.
+        move |size, value, got| unsafe { next.clGetDeviceInfo(device, query, size, value, got) }
+    };
+    let platform = ask::<Handle>(of_device(CL_DEVICE_PLATFORM)).unwrap_or_default();
+    let of_platform = |query| {
+        // SAFETY: as above.
+        move |size, value, got| unsafe { next.clGetPlatformInfo(platform, query, size, value, got) }
+    };
+    // Some drivers abort on a query that they do not know.
+    let extensions = ask_bytes(of_device(CL_DEVICE_EXTENSIONS)).unwrap_or_default();
+    let has =
+        |wanted: &str| extensions.split(|&byte| byte == b' ').any(|name| name == wanted.as_bytes());
+    let uuid = has("cl_khr_device_uuid").then(|| ask(of_device(CL_DEVICE_UUID_KHR))).flatten();
+    let pci =
+        has("cl_khr_pci_bus_info").then(|| ask(of_device(CL_DEVICE_PCI_BUS_INFO_KHR))).flatten();
+    Device {
+        api: "OpenCL".to_owned(),
+        name: ask_text(of_device(CL_DEVICE_NAME)),
+        uuid: uuid.as_ref().map(stack::uuid),
+        pci_address: pci.map(stack::pci_address),
+        driver_version: ask_text(of_device(CL_DRIVER_VERSION)),
+        platform: [CL_PLATFORM_NAME, CL_PLATFORM_VERSION]
+            .map(|query| ask_text(of_platform(query)))
+            .join(", "),
+        ticks_per_second: 1_000_000_000,
+        valid_bits: 64,
+        ..Device::default()
+    }
+}

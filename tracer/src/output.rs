@@ -1,0 +1,140 @@
+//! The trace file: choosing its folder, and appending chunks.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use xputrace_format::note::Note;
+use xputrace_format::{Encoder, FunctionId, Origin, file_header, folder};
+
+use crate::calls;
+use crate::os::files::{self, PrivateFile};
+use crate::os::process;
+
+/// How much is written between looks at the free space.
+const SPACE_CHECK_BYTES: u64 = 1 << 20;
+/// Definitions are written again this often, so that damage to one place does not take them.
+const REPEAT_BYTES: u64 = 8 << 20;
+const MAX_REPEATED_BYTES: usize = 8 << 20;
+
+pub(crate) struct Output {
+    file: PrivateFile,
+    size: u64,
+    space_checked_until: u64,
+    chunk: Vec<u8>,
+    /// For each line of the call table, whether the file has it.
+    described: Vec<bool>,
+    notes: Vec<u8>,
+    notes_repeated_at: u64,
+}
+
+impl Output {
+    /// In `wanted`, or in a numbered folder beside it if that holds another run's trace.
+    pub fn create(wanted: &Path, run: &str) -> io::Result<Self> {
+        let name = folder::new_file_name(&process::host_name(), std::process::id(), run);
+        for candidate in folder::numbered(wanted) {
+            if folder::holds_another_run(&candidate, run)? {
+                continue;
+            }
+            files::create_private_folder(&candidate)?;
+            let mut file = PrivateFile::create(candidate.join(&name))?;
+            // Of two runs that start at once, at least one sees the other here.
+            let outcome = folder::holds_another_run(&candidate, run)
+                .and_then(|taken| file.write_at(&file_header(), 0).map(|()| taken));
+            if let Ok(false) = outcome {
+                return Ok(Self {
+                    file,
+                    size: file_header().len() as u64,
+                    space_checked_until: 0,
+                    chunk: Vec::new(),
+                    described: vec![false; calls::LINES.len()],
+                    notes: Vec::new(),
+                    notes_repeated_at: 0,
+                });
+            }
+            file.remove();
+            outcome?;
+        }
+        Err(io::ErrorKind::AlreadyExists.into())
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.file.path().to_owned()
+    }
+
+    pub fn suits_shared_mappings(&mut self) -> bool {
+        self.file.file_system().is_ok_and(|file_system| file_system.suits_shared_mappings)
+    }
+
+    pub fn discard(self) {
+        self.file.remove();
+    }
+
+    /// Writes a chunk of notes alone.
+    pub fn write_notes(&mut self, encoder: &mut Encoder, notes: &[Note]) -> io::Result<()> {
+        notes.iter().for_each(|note| encoder.add_note(note));
+        self.remember(encoder.note_lines());
+        self.write_own_chunk(encoder)
+    }
+
+    /// Writes the definitions that `functions` need and the file lacks, and keeps `note_lines`.
+    /// `encoder` must be empty.
+    pub fn define(
+        &mut self,
+        encoder: &mut Encoder,
+        functions: &[FunctionId],
+        note_lines: &[u8],
+    ) -> io::Result<()> {
+        self.remember(note_lines);
+        let mut notes = Vec::new();
+        for &function in functions {
+            calls::describe(function, &mut self.described, &mut notes);
+        }
+        self.write_notes(encoder, &notes)?;
+        if self.size - self.notes_repeated_at > REPEAT_BYTES.max(16 * self.notes.len() as u64) {
+            self.notes_repeated_at = self.size;
+            encoder.add_note_lines(&self.notes);
+            self.write_own_chunk(encoder)?;
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, note_lines: &[u8]) {
+        if self.notes.len() + note_lines.len() <= MAX_REPEATED_BYTES {
+            self.notes.extend(note_lines);
+        }
+    }
+
+    fn write_own_chunk(&mut self, encoder: &mut Encoder) -> io::Result<()> {
+        let mut chunk = std::mem::take(&mut self.chunk);
+        chunk.clear();
+        let outcome =
+            encoder.finish_chunk(Origin::default(), &mut chunk).and_then(|()| self.append(&chunk));
+        self.chunk = chunk;
+        outcome
+    }
+
+    pub fn append(&mut self, chunk: &[u8]) -> io::Result<()> {
+        if chunk.is_empty() {
+            return Ok(());
+        }
+        let end = self.size + chunk.len() as u64;
+        if end > self.space_checked_until {
+            has_space_for(&mut self.file, chunk.len() as u64 + SPACE_CHECK_BYTES)?;
+            self.space_checked_until = end + SPACE_CHECK_BYTES;
+        }
+        self.file.write_at(chunk, self.size)?;
+        self.size = end;
+        Ok(())
+    }
+}
+
+/// Leaves the program a twentieth of the disk, or 256 MiB if that is less.
+pub(crate) fn has_space_for(file: &mut PrivateFile, bytes: u64) -> io::Result<()> {
+    let file_system = file.file_system()?;
+    let reserve = (file_system.bytes / 20).min(256 << 20);
+    // Some file systems do not tell their size.
+    if file_system.bytes > 0 && file_system.free_bytes < reserve + bytes {
+        return Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is nearly full"));
+    }
+    Ok(())
+}

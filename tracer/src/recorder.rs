@@ -1,0 +1,201 @@
+//! Puts records in the current thread's ring. This is the hot path.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
+
+use xputrace_format::note::Note;
+use xputrace_format::record::{Header, MAX_RECORD_WORDS, Tag};
+use xputrace_format::ring::CAPACITY_WORDS;
+use xputrace_format::{DeviceRecord, HostTicks, Moment, ThreadId};
+
+use crate::capture::Capture;
+use crate::guard::guarded;
+use crate::os::{clock, threads};
+use crate::ring::{Ring, Writer};
+use crate::session::Session;
+
+/// A thread wakes the flusher each time it has written this much.
+const WAKE_WORDS: u64 = CAPACITY_WORDS as u64 / 4;
+
+struct NoRing(Writer);
+// SAFETY: a writer without a ring never changes.
+unsafe impl Sync for NoRing {}
+static NO_RING: NoRing = NoRing(Writer::without_ring());
+
+thread_local! {
+    static WRITER: Cell<&'static Writer> = const { Cell::new(&NO_RING.0) };
+    static THREAD: Cell<ThreadId> = const { Cell::new(ThreadId(0)) };
+}
+
+/// What to count if a record has to be dropped: an index into [`Ring::lost`].
+#[derive(Clone, Copy)]
+enum Counted {
+    AsCall = 0,
+    AsDeviceRecord = 1,
+    /// An exit: the reader counts the call that it finds still open.
+    Already,
+}
+
+/// A call whose entry has been recorded, or dropped.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    writer: Option<&'static Writer>,
+    start: HostTicks,
+}
+
+impl Call {
+    /// The entry is in the ring before the driver is called, so a crash or hang shows it.
+    #[inline(always)]
+    pub fn enter<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
+        let writer = with_room(WRITER.get(), Counted::AsCall);
+        let start = clock::now();
+        if let Some(writer) = writer {
+            let record = writer.next_record();
+            // SAFETY: the writer has room.
+            unsafe {
+                record.write(Header::new(Tag::Enter, N + 2, function).word());
+                record.add(1).write(start.0);
+                record.add(2).cast::<[u64; N]>().write(arguments);
+                writer.publish(N + 2);
+            }
+        }
+        Self { writer, start }
+    }
+
+    /// Records the end, and whatever `contents` stores. Returns how many ticks the call took.
+    #[inline(always)]
+    pub fn exit(self, tag: Tag, status: u32, contents: impl FnOnce(&mut Capture)) -> u64 {
+        let end = clock::now();
+        if let Some(writer) = self.writer.and_then(|writer| with_room(writer, Counted::Already)) {
+            let record = writer.next_record();
+            // SAFETY: the writer has room for the longest record, which `Capture` stays within.
+            unsafe {
+                let mut capture = Capture::new(record, 2, status == 0);
+                contents(&mut capture);
+                record.write(Header::new(tag, capture.words(), status).word());
+                record.add(1).write(end.0);
+                writer.publish(capture.words());
+            }
+        }
+        end.0.saturating_sub(self.start.0)
+    }
+
+    #[inline]
+    pub fn moment(self) -> Moment {
+        Moment { thread: THREAD.get(), at: self.start }
+    }
+}
+
+#[inline]
+pub(crate) fn record_device(record: &DeviceRecord) {
+    if let Some(writer) = with_room(WRITER.get(), Counted::AsDeviceRecord) {
+        let (start, mut words) = (writer.next_record(), 1);
+        // SAFETY: the writer has room, and a row is a few dozen words at most.
+        unsafe {
+            let kind = record.write_row(|part| {
+                start.add(words).copy_from_nonoverlapping(part.as_ptr(), part.len());
+                words += part.len();
+            });
+            start.write(Header::new(Tag::Device, words, kind).word());
+            writer.publish(words);
+        }
+    }
+}
+
+pub(crate) fn record_note(note: &Note) {
+    if let Some(writer) = with_room(WRITER.get(), Counted::AsDeviceRecord) {
+        append_note(writer, note);
+    }
+}
+
+fn append_note(writer: &Writer, note: &Note) {
+    let json = note.to_json();
+    let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    append(writer, Tag::Note, json.len() as u32, &json.chunks(8).map(word).collect::<Vec<_>>());
+}
+
+fn append(writer: &Writer, tag: Tag, payload: u32, body: &[u64]) {
+    assert!(writer.has_room() && body.len() < MAX_RECORD_WORDS);
+    let record = writer.next_record();
+    // SAFETY: the assertion shows that the record fits.
+    unsafe {
+        record.write(Header::new(tag, body.len() + 1, payload).word());
+        record.add(1).copy_from_nonoverlapping(body.as_ptr(), body.len());
+        writer.publish(body.len() + 1);
+    }
+}
+
+#[inline(always)]
+fn with_room(writer: &'static Writer, counted: Counted) -> Option<&'static Writer> {
+    if writer.has_room() { Some(writer) } else { make_room(counted) }
+}
+
+/// The slow path: a thread's first record, a flusher to wake, or a full ring.
+#[cold]
+#[inline(never)]
+fn make_room(counted: Counted) -> Option<&'static Writer> {
+    let session = Session::recording()?;
+    guarded(|| {
+        let ring = match WRITER.get().ring() {
+            Some(ring) => ring,
+            None => attach(session)?,
+        };
+        let has_room = session.flusher.make_room(session, ring, SLOW_PATH_WORDS);
+        let writer = ring.writer;
+        let Some(waited_since) = has_room else {
+            ring.lost().get(counted as usize).map(|lost| lost.fetch_add(1, Relaxed));
+            IS_DROPPING.set(true);
+            return None;
+        };
+        writer.allow(WAKE_WORDS);
+        if IS_NEW.replace(false) {
+            let id = THREAD.get();
+            append(writer, Tag::Thread, id.0, &[clock::now().0]);
+            append_note(writer, &Note::Thread { id, name: threads::name() });
+        }
+        let lost = ring.lost().map(|lost| lost.load(Relaxed));
+        if IS_DROPPING.replace(false) || lost != [0, 0] {
+            append(writer, Tag::Loss, 0, &lost);
+            ring.lost().iter().for_each(|lost| lost.store(0, Relaxed));
+        }
+        if let Some(start) = waited_since {
+            append(writer, Tag::Stall, 0, &[start.0, clock::now().0]);
+        }
+        Some(writer)
+    })?
+}
+
+/// More than the slow path's own records take.
+const SLOW_PATH_WORDS: u64 = 256;
+
+thread_local! {
+    /// The ring has yet to be told of its new owner.
+    static IS_NEW: Cell<bool> = const { Cell::new(false) };
+    static IS_DROPPING: Cell<bool> = const { Cell::new(false) };
+}
+
+fn attach(session: &'static Session) -> Option<&'static Ring> {
+    let ring = session.rings.take()?;
+    ring.writer.allow(0);
+    WRITER.set(ring.writer);
+    THREAD.set(threads::id());
+    IS_NEW.set(true);
+    Some(ring)
+}
+
+/// Gives the ring back as the thread ends. A later call from a destructor takes one again.
+pub(crate) extern "C" fn detach(_: *mut c_void) {
+    let ring = WRITER.replace(&NO_RING.0).ring();
+    if let (Some(ring), Some(session)) = (ring, Session::existing()) {
+        guarded(|| {
+            session.rings.give_back(ring);
+            session.flusher.notice_ended_thread(session);
+        });
+    }
+}
+
+/// Sends this thread's next record down the slow path.
+pub(crate) fn interrupt_this_thread() {
+    WRITER.get().allow(0);
+}

@@ -1,0 +1,201 @@
+//! The life of one process's recording: it starts at the first traced call and ends in `exit`.
+//! A forked child finds no session, and starts its own.
+
+use std::ffi::c_void;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::*};
+use std::time::{Duration, Instant};
+
+use xputrace_format::note::Note;
+use xputrace_format::{Encoder, folder};
+
+use crate::flusher::{Flusher, LOSS_WINDOW};
+use crate::guard::{self, guarded};
+use crate::os::{clock, memory, process};
+use crate::output::Output;
+use crate::recorder;
+use crate::rings::Rings;
+use crate::stack::{self, Libraries};
+use crate::timing::Timing;
+
+pub(crate) struct Session {
+    pub started: Instant,
+    pub rings: Rings,
+    pub flusher: Flusher,
+    pub libraries: Libraries,
+    pub timing: Timing,
+    pid: u32,
+}
+
+/// Where this run's trace goes. It is settled before the program can change its folder.
+struct Settings {
+    folder: PathBuf,
+    run: String,
+}
+
+static SETTINGS: OnceLock<Settings> = OnceLock::new();
+
+/// All zero at first, and again in a forked child.
+struct Slot {
+    state: AtomicU32,
+    session: AtomicPtr<Session>,
+}
+
+const UNSTARTED: u32 = 0;
+const STARTING: u32 = 1;
+const SETTLED: u32 = 2;
+
+static SLOT: AtomicPtr<Slot> = AtomicPtr::new(std::ptr::null_mut());
+
+/// To be called as the library is loaded. It makes no file and no thread.
+pub fn prepare() {
+    guarded(settings);
+}
+
+fn settings() -> &'static Settings {
+    SETTINGS.get_or_init(|| {
+        guard::report_panics();
+        process::at_exit(close);
+        let given = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let named = given(folder::OUTPUT_VARIABLE).map(PathBuf::from);
+        let wanted =
+            named.clone().unwrap_or_else(|| folder::default_name(&stack::invoked_as()).into());
+        let folder = std::path::absolute(&wanted).unwrap_or(wanted);
+        // Children inherit both, and so join this trace from any working folder.
+        if named.as_ref() != Some(&folder) {
+            process::set_variable(folder::OUTPUT_VARIABLE, folder.as_os_str());
+        }
+        let run = given(folder::RUN_VARIABLE).map(|run| run.to_string_lossy().into_owned());
+        let run = run.unwrap_or_else(|| {
+            let run = folder::new_run_id();
+            process::set_variable(folder::RUN_VARIABLE, run.as_ref());
+            run
+        });
+        Settings { folder, run }
+    })
+}
+
+impl Session {
+    /// The session, even one that has stopped recording.
+    #[inline]
+    pub fn existing() -> Option<&'static Self> {
+        // SAFETY: both are null or leaked. Acquire pairs with the stores in `start`.
+        unsafe { SLOT.load(Acquire).as_ref()?.session.load(Acquire).as_ref() }
+    }
+
+    /// For exit handlers: the child of `vfork` shares its parent's memory, and must leave it be.
+    pub fn of_this_process() -> Option<&'static Self> {
+        Self::existing().filter(|session| session.pid == std::process::id())
+    }
+
+    /// The session, which this starts if need be. `None` if nothing is being recorded.
+    #[inline]
+    pub fn recording() -> Option<&'static Self> {
+        if guard::is_broken() { None } else { Self::existing().or_else(Self::start) }
+    }
+
+    #[cold]
+    fn start() -> Option<&'static Self> {
+        if SLOT.load(Relaxed).is_null() {
+            // SAFETY: a slot may be all zero.
+            let slot: *const Slot =
+                guarded(|| unsafe { memory::zeroed_in_children::<Slot>() })?.ok()?;
+            let _ = SLOT.compare_exchange(std::ptr::null_mut(), slot.cast_mut(), Release, Relaxed);
+        }
+        // SAFETY: it has been set, and is never freed.
+        let slot = unsafe { &*SLOT.load(Acquire) };
+        if slot.state.load(Acquire) == UNSTARTED
+            && slot.state.compare_exchange(UNSTARTED, STARTING, Acquire, Acquire).is_ok()
+        {
+            if let Some(session) = guarded(Self::create_or_complain).flatten() {
+                slot.session.store(Box::into_raw(Box::new(session)), Release);
+            }
+            slot.state.store(SETTLED, Release);
+        }
+        while slot.state.load(Acquire) == STARTING {
+            guarded(|| std::thread::sleep(Duration::from_micros(100)));
+        }
+        Self::existing()
+    }
+
+    fn create_or_complain() -> Option<Self> {
+        let Settings { folder, run } = settings();
+        let complain = |error: &io::Error| {
+            process::say(format_args!(
+                "cannot write to {}: {error}; nothing is recorded; set {} to a writable folder",
+                folder.display(),
+                folder::OUTPUT_VARIABLE,
+            ));
+        };
+        Self::create(folder, run).inspect_err(complain).ok()
+    }
+
+    fn create(wanted: &Path, run: &str) -> io::Result<Self> {
+        clock::choose();
+        let (started, first_pair) = (Instant::now(), clock::pair());
+        let mut output = Output::create(wanted, run)?;
+        let path = output.path();
+        let rings = Rings::new(&path, output.suits_shared_mappings())?;
+        let mut process = stack::describe_process(run, first_pair.unix_ns);
+        process.loss_window_ms = (!rings.are_durable()).then_some(LOSS_WINDOW.as_millis() as u32);
+        let notes = [Note::Process(process), Note::Clock(first_pair), Note::Clock(clock::pair())];
+        if let Err(error) =
+            Encoder::new().and_then(|mut encoder| output.write_notes(&mut encoder, &notes))
+        {
+            rings.remove_file();
+            output.discard();
+            return Err(error);
+        }
+        announce(wanted, &path);
+        let flusher = Flusher::new(output);
+        Ok(Self {
+            started,
+            rings,
+            flusher,
+            libraries: Libraries::default(),
+            timing: Timing::default(),
+            pid: std::process::id(),
+        })
+    }
+
+    /// What makes the trace incomplete in ways that cannot be counted.
+    pub fn problems(&self) -> impl Iterator<Item = &'static str> {
+        let problems = [
+            (guard::is_broken(), "recording stopped early because of a bug in the tracer"),
+            (
+                self.rings.missed_a_thread(),
+                "some calls are missing, because a thread could get no memory to record in",
+            ),
+        ];
+        problems.into_iter().filter_map(|(happened, text)| happened.then_some(text))
+    }
+}
+
+/// One line for the whole run, from the process that comes first.
+fn announce(wanted: &Path, file: &Path) {
+    let folder = file.parent().unwrap_or(wanted);
+    let written = |path: &PathBuf| Some((path.metadata().ok()?.created().ok()?, path.clone()));
+    let files = folder::trace_files(folder).unwrap_or_default();
+    if files.iter().filter_map(written).min().is_some_and(|(_, first)| first != file) {
+        return;
+    }
+    if folder == wanted {
+        process::say(format_args!("recording to {}", folder.display()));
+    } else {
+        process::say(format_args!(
+            "recording to {}, because {} holds another trace",
+            folder.display(),
+            wanted.display()
+        ));
+    }
+}
+
+/// Runs last in `exit`, and again if something later still makes calls.
+pub(crate) extern "C" fn close(_: *mut c_void) {
+    if let Some(session) = Session::of_this_process() {
+        guarded(|| session.flusher.close(session));
+        recorder::interrupt_this_thread();
+    }
+}
