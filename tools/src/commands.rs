@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+pub mod export;
 pub mod print;
 pub mod summary;
 

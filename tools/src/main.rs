@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xputrace::commands::{print, summary};
+use xputrace::commands::{export, print, summary};
 use xputrace::text::say;
 
 /// The exit status of a command that could not do its job.
@@ -14,12 +14,15 @@ enum Command {
     Summary(summary::Options),
     /// List every call with its arguments and result
     Print(print::Options),
+    /// Write a timeline that Perfetto opens
+    Export(export::Options),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Summary(options) => summary::run(&options),
         Command::Print(options) => print::run(&options),
+        Command::Export(options) => export::run(&options),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -9,6 +9,7 @@ mod events;
 mod merge;
 mod process;
 mod queue_order;
+pub mod timeline;
 mod trace;
 mod warnings;
 

@@ -11,7 +11,7 @@ use std::io::Write;
 
 pub use escape::{Escaped, Lossless};
 pub use quantity::{Shape, bytes, counted, duration, grouped};
-pub use value::Shown;
+pub use value::{More, Shown};
 
 /// Writes one line to stderr. There is nowhere to report that this failed.
 pub fn say(message: impl Display) {

@@ -36,42 +36,22 @@ fn write_line(
         HostEvent::Stall { start, end } => (*start, Some(*end)),
         HostEvent::Loss { at, .. } => (*at, None),
     };
-    let (process, has_times) = (
-        &part.process.definitions().process,
-        part.process.has_times(),
-    );
+    let (process, has_times) = (&part.process.definitions().process, part.process.has_times());
     if has_times {
         let nanos = start.since(Time(0));
-        write!(
-            out,
-            "{:4}.{:09} ",
-            nanos / 1_000_000_000,
-            nanos % 1_000_000_000
-        )?;
+        write!(out, "{:4}.{:09} ", nanos / 1_000_000_000, nanos % 1_000_000_000)?;
     } else {
         write!(out, "{:>14} ", "?")?;
     }
     if shows_host {
         write!(out, "{}:", Escaped(&process.host))?;
     }
-    let length = end
-        .filter(|_| has_times)
-        .map(|end| duration(end.since(start)));
-    write!(
-        out,
-        "{}/{} {:>8} ",
-        process.pid,
-        part.thread().0,
-        length.as_deref().unwrap_or("?")
-    )?;
+    let length = end.filter(|_| has_times).map(|end| duration(end.since(start)));
+    write!(out, "{}/{} {:>8} ", process.pid, part.thread().0, length.as_deref().unwrap_or("?"))?;
     match event {
         HostEvent::Call(call) => write_call(out, &call)?,
         HostEvent::Stall { .. } => write!(out, "<stalled by the tracer>")?,
-        HostEvent::Loss {
-            calls,
-            device_records,
-            ..
-        } => write!(
+        HostEvent::Loss { calls, device_records, .. } => write!(
             out,
             "<the tracer dropped {} and {}>",
             counted(calls, "call"),
@@ -90,12 +70,7 @@ fn write_call(out: &mut impl Write, call: &HostCall) -> io::Result<()> {
             for (index, argument) in decoded.arguments.iter().enumerate() {
                 let separator = if index == 0 { "" } else { ", " };
                 let sign = if argument.is_output { "=>" } else { "=" };
-                write!(
-                    out,
-                    "{separator}{}{sign}{}",
-                    argument.name,
-                    Shown(&argument.value)
-                )?;
+                write!(out, "{separator}{}{sign}{}", argument.name, Shown(&argument.value))?;
             }
         }
     }

@@ -9,7 +9,7 @@ use xputrace_format::DeviceTicks;
 use super::Time;
 use bounds::{Bound, Bounds, Tightest};
 pub use counter::{Counter, Unwrapped};
-use curve::{Curve, MAX_DRIFT, Point};
+use curve::{CRYSTAL_DRIFT, Curve, MAX_DRIFT, Point};
 
 /// How far a time on the host's clock may be off, from fitting and rounding.
 const HOST_NOISE_NANOS: u64 = 1_000;
@@ -98,25 +98,17 @@ impl Evidence {
         let before_end = |ticks| end - counter.nanos(counter.elapsed(ticks, stamps.end));
         self.bounds.upper.add(end, stamps.seen);
         match stamps.credible_stages(counter) {
-            Some(StageStamps {
-                queued, call_end, ..
-            }) => {
-                self.bounds
-                    .add_bracket(before_end(queued), stamps.submitted, call_end);
+            Some(StageStamps { queued, call_end, .. }) => {
+                self.bounds.add_bracket(before_end(queued), stamps.submitted, call_end);
             }
-            None => self
-                .bounds
-                .lower
-                .add(before_end(stamps.start), stamps.submitted),
+            None => self.bounds.lower.add(before_end(stamps.start), stamps.submitted),
         }
     }
 
     /// Unwraps a reading by the host time since the one before.
     fn device_nanos(&mut self, reading: DeviceTicks, around: Time) -> i128 {
         let (ticks, then) = self.previous.unwrap_or((reading.0.into(), around));
-        let elapsed = self
-            .counter
-            .ticks(i128::from(around.0) - i128::from(then.0));
+        let elapsed = self.counter.ticks(i128::from(around.0) - i128::from(then.0));
         let ticks = self.counter.nearest(reading, ticks + elapsed);
         self.previous = Some((ticks, around));
         self.counter.nanos(ticks)
@@ -126,11 +118,7 @@ impl Evidence {
     pub fn fit(self) -> Option<DeviceClock> {
         // A driver that reads another clock lands in a bracket only by chance.
         let trusts_driver = 10 * self.syncs_by_driver > 9 * self.syncs;
-        let bounds = if trusts_driver {
-            self.by_driver
-        } else {
-            self.bounds
-        };
+        let bounds = if trusts_driver { self.by_driver } else { self.bounds };
         let mut by_offset: Vec<_> = bounds.lower.iter().collect();
         by_offset.sort_by_key(|bound| bound.offset());
         let origin = *by_offset.get(by_offset.len() / 2)?;
@@ -143,9 +131,11 @@ impl Evidence {
                 |point: &Point| point.offset.abs() <= ABSURD_NANOS + MAX_DRIFT * point.at.abs();
             relative.filter(is_sane).collect()
         };
+        // Syncs are the tracer's own readings, and deserve more trust than a command's stamps.
+        let swing = if self.syncs > 0 { MAX_DRIFT } else { CRYSTAL_DRIFT };
         Some(DeviceClock {
             counter: self.counter,
-            curve: Curve::fit(points(&bounds.lower), points(&bounds.upper))?,
+            curve: Curve::fit(points(&bounds.lower), points(&bounds.upper), swing)?,
             origin,
         })
     }
@@ -173,7 +163,6 @@ impl DeviceClock {
         let device = self.origin.device + i128::from((elapsed - self.curve.offset(roughly)) as i64);
         let margin = self.counter.ticks(STEP_BACK_NANOS);
         let margin = margin.min(self.counter.period() / 16);
-        self.counter
-            .latest(reading, self.counter.ticks(device) + margin)
+        self.counter.latest(reading, self.counter.ticks(device) + margin)
     }
 }

@@ -130,12 +130,10 @@ impl Process {
     fn device_records(&self) -> impl Iterator<Item = DeviceRecord> {
         let mut reader = BatchReader::default();
         let chunks = self.file.chunks().iter();
-        chunks
-            .filter(|chunk| chunk.has_device_records())
-            .flat_map(move |chunk| {
-                let records = reader.with(self, |reader| reader.device_records(chunk));
-                self.findings.or_empty(chunk, records)
-            })
+        chunks.filter(|chunk| chunk.has_device_records()).flat_map(move |chunk| {
+            let records = reader.with(self, |reader| reader.device_records(chunk));
+            self.findings.or_empty(chunk, records)
+        })
     }
 
     fn survey(&self) -> Survey {
@@ -145,9 +143,7 @@ impl Process {
             .filter_map(|device| Some((device.id, Evidence::new(counter_of(device)?))))
             .collect();
         let mut ended = BTreeMap::<_, RangeInclusiveSet<_>>::new();
-        let mut note_end = |Command {
-                                queue, sequence, ..
-                            }| {
+        let mut note_end = |Command { queue, sequence, .. }| {
             ended.entry(queue).or_default().insert(sequence..=sequence);
         };
         for record in self.device_records() {
@@ -215,10 +211,7 @@ impl Process {
                 let unplaced = &mut self.findings.lock().unplaced_commands;
                 *unplaced.entry(device.id).or_default() += 1;
             }
-            Ok(Outcome::Timed {
-                duration,
-                placement,
-            })
+            Ok(Outcome::Timed { duration, placement })
         };
         DeviceCommand {
             command: finished.command,
@@ -234,10 +227,5 @@ fn counter_of(device: &Device) -> Option<Counter> {
 }
 
 fn without_times(command: Command, outcome: Outcome) -> DeviceCommand {
-    DeviceCommand {
-        command,
-        work: Work::default(),
-        appended_by: None,
-        outcome,
-    }
+    DeviceCommand { command, work: Work::default(), appended_by: None, outcome }
 }

@@ -32,11 +32,7 @@ impl Process {
     /// Those of each thread are in order.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         self.file.chunks().iter().filter_map(|chunk| {
-            Some(Part {
-                process: self,
-                start: self.time(chunk.event_span()?.0),
-                chunk,
-            })
+            Some(Part { process: self, start: self.time(chunk.event_span()?.0), chunk })
         })
     }
 
@@ -62,10 +58,7 @@ impl<'t> BatchReader<'t> {
     /// A part that cannot be read is empty, and becomes a warning of the trace.
     pub fn read(&mut self, part: Part<'t>, detail: Detail) -> Batch<'t> {
         let events = self.with(part.process, |reader| reader.events(part.chunk, detail));
-        Batch {
-            events: part.process.findings.or_empty(part.chunk, events),
-            part,
-        }
+        Batch { events: part.process.findings.or_empty(part.chunk, events), part }
     }
 
     pub(super) fn with<T>(
@@ -112,11 +105,7 @@ impl Batch<'_> {
     /// Its rows by their start. Of two that start together, the enclosing one is first.
     pub(super) fn rows_by_start(&self) -> Vec<(Time, usize)> {
         let span = |row| match self.events.get(row)? {
-            Event::Call(Call {
-                status: None,
-                start,
-                ..
-            }) => Some((start, u64::MAX, row)),
+            Event::Call(Call { status: None, start, .. }) => Some((start, u64::MAX, row)),
             Event::Call(Call { start, end, .. }) | Event::Stall { start, end } => {
                 Some((start, end.0, row))
             }
@@ -138,24 +127,15 @@ impl Batch<'_> {
                 end: process.time(stored.end),
                 stored,
             }),
-            Event::Stall { start, end } => HostEvent::Stall {
-                start: process.time(start),
-                end: process.time(end),
-            },
-            Event::Loss {
-                at,
-                calls,
-                device_records,
-            } => {
+            Event::Stall { start, end } => {
+                HostEvent::Stall { start: process.time(start), end: process.time(end) }
+            }
+            Event::Loss { at, calls, device_records } => {
                 let mut found = process.findings.lock();
                 found.lost_calls = found.lost_calls.saturating_add(calls);
                 found.lost_device_records =
                     found.lost_device_records.saturating_add(device_records);
-                HostEvent::Loss {
-                    at: process.time(at),
-                    calls,
-                    device_records,
-                }
+                HostEvent::Loss { at: process.time(at), calls, device_records }
             }
         })
     }
@@ -182,12 +162,7 @@ pub struct Lengths {
 impl Lengths {
     #[inline]
     pub fn one(nanos: u64) -> Self {
-        Self {
-            count: 1,
-            total: nanos,
-            shortest: nanos,
-            longest: nanos,
-        }
+        Self { count: 1, total: nanos, shortest: nanos, longest: nanos }
     }
 
     #[inline]
@@ -241,9 +216,7 @@ impl<'b> HostCall<'b> {
     /// Needs [`Detail::Arguments`]. A failure becomes a warning of the trace.
     pub fn decode(&self) -> Option<DecodedCall<'b>> {
         let decoded = self.process.definitions().schema.decode(&self.stored);
-        decoded
-            .inspect_err(|_| self.process.findings.lock().undecodable_calls += 1)
-            .ok()
+        decoded.inspect_err(|_| self.process.findings.lock().undecodable_calls += 1).ok()
     }
 
     /// `None` if it never returned, or its function reports no status.

@@ -15,14 +15,10 @@ impl Trace {
         &self,
         mut visit: impl FnMut(&Part, HostEvent) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (timed, untimed): (Vec<_>, Vec<_>) = self
-            .processes()
-            .iter()
-            .partition(|process| process.has_times());
+        let (timed, untimed): (Vec<_>, Vec<_>) =
+            self.processes().iter().partition(|process| process.has_times());
         merge(&timed, &mut visit)?;
-        untimed
-            .chunks(1)
-            .try_for_each(|process| merge(process, &mut visit))
+        untimed.chunks(1).try_for_each(|process| merge(process, &mut visit))
     }
 }
 
@@ -30,10 +26,7 @@ fn merge<E>(
     processes: &[&Process],
     visit: &mut impl FnMut(&Part, HostEvent) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut parts: Vec<_> = processes
-        .iter()
-        .flat_map(|process| process.parts())
-        .collect();
+    let mut parts: Vec<_> = processes.iter().flat_map(|process| process.parts()).collect();
     parts.sort_by_key(|part| part.start);
     let mut unread = parts.into_iter().enumerate().peekable();
     let mut reader = BatchReader::default();

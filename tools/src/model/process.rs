@@ -83,8 +83,7 @@ impl Process {
     pub fn span(&self) -> Option<(Time, Time)> {
         let spans = self.file.chunks().iter().filter_map(Chunk::event_span);
         let (first, last) = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
-        self.has_times()
-            .then(|| (self.time(first), self.time(last)))
+        self.has_times().then(|| (self.time(first), self.time(last)))
     }
 
     pub fn function_name(&self, id: FunctionId) -> Cow<'_, str> {
@@ -97,19 +96,14 @@ impl Process {
     /// A device command's demangled name, and its category.
     pub fn label(&self, id: LabelId) -> (&str, Category) {
         match self.definitions().labels.get(&id) {
-            Some(label) => (
-                self.demangled.get(&id).unwrap_or(&label.name),
-                label.category,
-            ),
+            Some(label) => (self.demangled.get(&id).unwrap_or(&label.name), label.category),
             None => ("unknown command", Category::Other),
         }
     }
 
     pub fn device_of(&self, queue: QueueId) -> Option<&Device> {
         let definitions = self.definitions();
-        definitions
-            .devices
-            .get(&definitions.queues.get(&queue)?.device)
+        definitions.devices.get(&definitions.queues.get(&queue)?.device)
     }
 
     /// Calls and device records that the tracer dropped, as far as the file has been read.

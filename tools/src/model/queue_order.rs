@@ -25,11 +25,7 @@ pub(super) struct InSequence<T> {
 
 impl<T> InSequence<T> {
     pub fn new(expected: RangeInclusiveSet<u64>) -> Self {
-        Self {
-            expected,
-            next: 0,
-            waiting: BTreeMap::new(),
-        }
+        Self { expected, next: 0, waiting: BTreeMap::new() }
     }
 
     pub fn expects(&self, sequence: u64) -> bool {
@@ -112,11 +108,7 @@ impl QueueHistory {
         let stage = |reading| {
             let until_start = counter.elapsed(reading, stamps.start);
             let is_in_order = until_start <= counter.elapsed(stages?.queued, stamps.start);
-            is_in_order.then(|| {
-                clock
-                    .time(start - until_start)
-                    .clamp(stamps.submitted, shown)
-            })
+            is_in_order.then(|| clock.time(start - until_start).clamp(stamps.submitted, shown))
         };
         let placement = Placement {
             start: shown,

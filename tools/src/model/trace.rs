@@ -46,10 +46,8 @@ pub struct Trace {
 impl Trace {
     /// Opens a folder or one file.
     pub fn open(path: &Path) -> Result<Self, OpenFailure> {
-        let unreadable = |path: &Path, cause| OpenFailure::Unreadable {
-            path: path.to_owned(),
-            cause,
-        };
+        let unreadable =
+            |path: &Path, cause| OpenFailure::Unreadable { path: path.to_owned(), cause };
         let paths = files_of(path).map_err(|error| unreadable(path, error.into()))?;
         let open = |path: &PathBuf| match TraceFile::open(path) {
             Ok(file) => Ok(Process::new(file)),
@@ -95,11 +93,7 @@ impl Trace {
         for (warning, files) in files_by_warning {
             warnings.push(match files.len() as u64 - 1 {
                 0 => format!("{}: {warning}", files[0]),
-                more => format!(
-                    "{} and {}: {warning}",
-                    files[0],
-                    counted(more, "other file")
-                ),
+                more => format!("{} and {}: {warning}", files[0], counted(more, "other file")),
             });
         }
         warnings

@@ -48,18 +48,12 @@ pub struct Shape<'a>(pub &'a Work);
 
 impl Display for Shape<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Work {
-            global_size,
-            group_size,
-            ..
-        } = self.0;
+        let Work { global_size, group_size, .. } = self.0;
         let last = global_size.iter().rposition(|&size| size > 1).unwrap_or(0);
         for (lead, sizes) in [("", global_size), ("/", group_size)] {
             if sizes[0] > 0 {
                 write!(f, "{lead}{}", sizes[0])?;
-                sizes[1..=last]
-                    .iter()
-                    .try_for_each(|size| write!(f, "x{size}"))?;
+                sizes[1..=last].iter().try_for_each(|size| write!(f, "x{size}"))?;
             }
         }
         Ok(())
@@ -73,9 +67,7 @@ mod tests {
     #[test]
     fn rounding_carries_into_the_next_unit() {
         let shown = [0, 999, 1_000, 9_996, 999_499, 999_500, 7_200_000_000_000].map(duration);
-        let expected = [
-            "0 ns", "999 ns", "1.00 µs", "10.0 µs", "999 µs", "1.00 ms", "7200 s",
-        ];
+        let expected = ["0 ns", "999 ns", "1.00 µs", "10.0 µs", "999 µs", "1.00 ms", "7200 s"];
         assert_eq!(shown, expected);
         assert_eq!([1023, 1024].map(bytes), ["1023 B", "1.00 KiB"]);
         assert_eq!(grouped(12_003_000), "12,003,000");

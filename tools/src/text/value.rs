@@ -35,11 +35,7 @@ impl Display for Shown<'_> {
                 write!(f, ">{}", More(*omitted))
             }
             Value::Bits { bits, bytes } => {
-                write!(
-                    f,
-                    "0x{bits:0digits$x}",
-                    digits = 2 * *bytes.min(&8) as usize
-                )
+                write!(f, "0x{bits:0digits$x}", digits = 2 * *bytes.min(&8) as usize)
             }
             Value::Digest { size, hash } => write!(f, "<{size} bytes, hash {hash:016x}>"),
             Value::List { items, omitted } => {
@@ -66,7 +62,7 @@ impl Display for Shown<'_> {
 }
 
 /// Says how much the tracer left out, if anything.
-struct More(u32);
+pub struct More(pub u32);
 
 impl Display for More {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {

@@ -97,12 +97,7 @@ impl Builder {
     pub fn device(&mut self, id: u32, name: &str, ticks_per_second: u64, valid_bits: u32) {
         self.note(Note::Device(Device {
             id: DeviceId(id),
-            api: if valid_bits == 64 {
-                "OpenCL"
-            } else {
-                "Level Zero"
-            }
-            .into(),
+            api: if valid_bits == 64 { "OpenCL" } else { "Level Zero" }.into(),
             name: name.into(),
             uuid: Some(format!("00000000-0000-0000-0000-{id:012}")),
             pci_address: Some(format!("0000:{id:02}:00.0")),
@@ -133,10 +128,7 @@ impl Builder {
 
     /// Returns the size of the file so far.
     pub fn end_chunk(&mut self) -> usize {
-        let origin = Origin {
-            thread: self.carry.thread(),
-            ..Origin::default()
-        };
+        let origin = Origin { thread: self.carry.thread(), ..Origin::default() };
         self.encoder.finish_chunk(origin, &mut self.bytes).unwrap();
         self.bytes.len()
     }

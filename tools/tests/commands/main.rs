@@ -1,10 +1,11 @@
 //! Runs the command on traces that are built record by record.
 
 mod builder;
+mod device_time;
+mod export;
 mod reading;
 mod samples;
 
-use std::path::Path;
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
@@ -20,30 +21,23 @@ fn folder_with(processes: impl IntoIterator<Item = Builder>) -> TempDir {
     folder
 }
 
-fn xputrace(folder: impl AsRef<Path>) -> Command {
+fn xputrace(folder: &TempDir) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_xputrace"));
     command.current_dir(folder).env("TZ", "UTC");
     command
 }
 
-fn run(folder: impl AsRef<Path>, arguments: &str) -> Output {
-    xputrace(folder)
-        .args(arguments.split(' '))
-        .output()
-        .unwrap()
+fn run(folder: &TempDir, arguments: &str) -> Output {
+    xputrace(folder).args(arguments.split(' ')).output().unwrap()
 }
 
 /// All that a user would see.
-fn transcript(folder: impl AsRef<Path>, arguments: &str) -> String {
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = run(folder, arguments);
+fn transcript(folder: &TempDir, arguments: &str) -> String {
+    let Output { status, stdout, stderr } = run(folder, arguments);
     let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     format!("$ xputrace {arguments}\n{stdout}--- stderr\n{stderr}--- {status}\n")
 }
 
-fn summary_json(folder: impl AsRef<Path>) -> serde_json::Value {
+fn summary_json(folder: &TempDir) -> serde_json::Value {
     serde_json::from_slice(&run(folder, "summary trace --json").stdout).unwrap()
 }

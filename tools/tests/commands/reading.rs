@@ -38,11 +38,7 @@ fn without_calibration_counts_are_shown_and_host_times_are_not() {
     samples::launch(&mut trace, 0, 1_000, [3_000, 4_000]);
     let folder = folder_with([trace]);
     let commands = ["print trace", "summary trace"];
-    assert_snapshot!(
-        commands
-            .map(|command| transcript(&folder, command))
-            .concat()
-    );
+    assert_snapshot!(commands.map(|command| transcript(&folder, command)).concat());
 }
 
 #[test]
@@ -53,11 +49,7 @@ fn a_bad_file_gets_one_line_with_cause_and_remedy() {
         fs::write(folder.path().join(name), bytes).unwrap();
     }
     let names = ["missing", "empty", "foreign", "newer", "."];
-    assert_snapshot!(
-        names
-            .map(|name| transcript(&folder, &format!("summary {name}")))
-            .concat()
-    );
+    assert_snapshot!(names.map(|name| transcript(&folder, &format!("summary {name}"))).concat());
 }
 
 #[test]
@@ -71,46 +63,30 @@ fn damage_costs_only_what_it_touched_and_is_reported() {
     fs::write(&path, bytes).unwrap();
     fs::write(folder.path().join("trace/empty.xtrace"), "").unwrap();
     let commands = ["print trace", "summary trace"];
-    assert_snapshot!(
-        commands
-            .map(|command| transcript(&folder, command))
-            .concat()
-    );
+    assert_snapshot!(commands.map(|command| transcript(&folder, command)).concat());
 }
 
 #[test]
 fn hosts_are_aligned_by_the_calendar() {
     let long_ago = Builder::booted_earlier("alpha", 1, 86_400_000_000_000);
-    let folder = folder_with([
-        one_call(long_ago, 1_000),
-        one_call(Builder::new("beta", 1), 3_000),
-    ]);
+    let folder = folder_with([one_call(long_ago, 1_000), one_call(Builder::new("beta", 1), 3_000)]);
     let lines = String::from_utf8(run(&folder, "print trace").stdout).unwrap();
-    let heads = Vec::from_iter(
-        lines
-            .lines()
-            .map(|line| line.split("100 ns").next().unwrap().trim()),
-    );
+    let heads =
+        Vec::from_iter(lines.lines().map(|line| line.split("100 ns").next().unwrap().trim()));
     assert_eq!(heads, ["0.000000000 alpha:1/1", "0.000002000 beta:1/1"]);
 }
 
 #[test]
 fn a_reader_that_leaves_early_is_no_error() {
-    let folder = folder_with([(0..20_000).fold(Builder::new("alpha", 1), |trace, index| {
-        one_call(trace, index * 200)
-    })]);
+    let folder = folder_with([
+        (0..20_000).fold(Builder::new("alpha", 1), |trace, index| one_call(trace, index * 200))
+    ]);
     let mut print = xputrace(&folder);
-    print
-        .args(["print", "trace"])
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    print.args(["print", "trace"]).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = print.spawn().unwrap();
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
-    assert_eq!(
-        (output.status.code(), &output.stderr[..]),
-        (Some(0), &b""[..])
-    );
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
 }
 
 #[test]
@@ -118,11 +94,7 @@ fn more_files_than_may_be_open_are_read_together() {
     let overlapping = |pid| one_call(one_call(Builder::new("alpha", pid), 1_000), 2_000);
     let folder = folder_with((1..=100).map(overlapping));
     let output = Command::new("sh")
-        .args([
-            "-c",
-            "ulimit -n 32 && exec \"$0\" print trace",
-            env!("CARGO_BIN_EXE_xputrace"),
-        ])
+        .args(["-c", "ulimit -n 32 && exec \"$0\" print trace", env!("CARGO_BIN_EXE_xputrace")])
         .env("RAYON_NUM_THREADS", "4")
         .current_dir(&folder)
         .output()

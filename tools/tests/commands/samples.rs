@@ -18,10 +18,7 @@ fn command(trace: &mut Builder, queue: u32, sequence: u64, label: u32, at: u64) 
         queue: QueueId(queue),
         sequence,
         label: LabelId(label),
-        submitted_by: Moment {
-            thread: trace.current_thread(),
-            at: HostTicks(at),
-        },
+        submitted_by: Moment { thread: trace.current_thread(), at: HostTicks(at) },
     };
     trace.device_record(DeviceRecord::Submitted(command));
     command
@@ -47,11 +44,7 @@ pub fn finished(command: Command, [start, end]: [u64; 2]) -> Finished {
     let at = command.submitted_by.at.0;
     Finished {
         command,
-        work: Work {
-            global_size: [1024, 768, 1],
-            group_size: [16, 16, 1],
-            bytes: 0,
-        },
+        work: Work { global_size: [1024, 768, 1], group_size: [16, 16, 1], bytes: 0 },
         start: DeviceTicks(OPENCL_EPOCH + start),
         end: DeviceTicks(OPENCL_EPOCH + end),
         seen: HostTicks(end + 5_000),
@@ -77,14 +70,8 @@ pub fn opencl() -> Builder {
         path: "/usr/lib/libexample.so.1".into(),
         build_id: Some("0123456789abcdef0123456789abcdef01234567".into()),
     }));
-    trace.note(Note::Loader(Loader {
-        name: "ocl-icd".into(),
-        version: "2.3".into(),
-    }));
-    trace.note(Note::Thread {
-        id: ThreadId(100),
-        name: "solver".into(),
-    });
+    trace.note(Note::Loader(Loader { name: "ocl-icd".into(), version: "2.3".into() }));
+    trace.note(Note::Thread { id: ThreadId(100), name: "solver".into() });
     trace.enter(CREATE_BUFFER, 10_000, &[33, 4096, 0]);
     trace.exit(0, 12_500, &[0xb0f]);
     trace.enter(CREATE_BUFFER, 13_000, &[1, 0, 0]);
@@ -94,23 +81,13 @@ pub fn opencl() -> Builder {
     trace.call(FINISH, [21_000, 22_000], &[0xc000]);
     trace.end_chunk();
     let options = *b"-D\"\xc3\xa9\x1b[2J\xff\n\xe2\x80\xae\0\0";
-    let words = options
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| u64::from_le_bytes(*word));
+    let words = options.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
     trace.exit(0, 30_000, &Vec::from_iter([14].into_iter().chain(words)));
 
     launch(&mut trace, 0, 40_000, [45_000, 65_000]);
     launch(&mut trace, 1, 42_000, [50_000, 60_001]);
     let mut copy = finished(enqueue(&mut trace, 2, 44_000), [65_000, 70_000]);
-    (copy.command.label, copy.work) = (
-        LabelId(COPY),
-        Work {
-            bytes: 4 << 20,
-            ..Work::default()
-        },
-    );
+    (copy.command.label, copy.work) = (LabelId(COPY), Work { bytes: 4 << 20, ..Work::default() });
     trace.device_record(DeviceRecord::Finished(copy));
     trace.call(FINISH, [46_000, 72_000], &[0xc000]);
     trace
@@ -121,9 +98,7 @@ pub fn level_zero() -> Builder {
     let mut trace = Builder::new("alpha", 200);
     trace.device(1, "Example NPU", 10_000_000, 32);
     trace.label(0, Category::Barrier, "zeCommandListAppendBarrier");
-    trace.note(Note::Problem {
-        text: "the disk was full".into(),
-    });
+    trace.note(Note::Problem { text: "the disk was full".into() });
     let ticks = |nanos: u64| DeviceTicks((nanos / 100).wrapping_sub(800) & 0xffff_ffff);
     trace.device_record(DeviceRecord::ClockSync(ClockSync {
         device: DeviceId(1),
@@ -153,10 +128,7 @@ pub fn level_zero() -> Builder {
         start: ticks(75_000),
         end: ticks(85_000),
         seen: HostTicks(95_000),
-        appended_by: Some(Moment {
-            thread: ThreadId(200),
-            at: HostTicks(60_000),
-        }),
+        appended_by: Some(Moment { thread: ThreadId(200), at: HostTicks(60_000) }),
         ..Finished::default()
     }));
     trace

@@ -125,11 +125,7 @@ impl<'t> Stack<'t> {
     fn of(process: &'t Process) -> Self {
         let definitions = process.definitions();
         Self {
-            file: process
-                .path()
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy(),
+            file: process.path().file_name().unwrap_or_default().to_string_lossy(),
             process: &definitions.process,
             exited: definitions.end.is_some(),
             devices: definitions.devices.values().collect(),
@@ -141,41 +137,27 @@ impl<'t> Stack<'t> {
 
 impl<'t> Report<'t> {
     pub fn of(trace: &'t Trace) -> Self {
-        let tally = |process| {
-            rayon::join(
-                || HostTally::of(process),
-                || CommandTally::by_label(process),
-            )
-        };
+        let tally =
+            |process| rayon::join(|| HostTally::of(process), || CommandTally::by_label(process));
         let tallies: Vec<_> = trace.processes().par_iter().map(tally).collect();
 
-        let mut report = Self {
-            version: JSON_VERSION,
-            warnings: trace.warnings(),
-            ..Self::default()
-        };
+        let mut report =
+            Self { version: JSON_VERSION, warnings: trace.warnings(), ..Self::default() };
         let mut calls = BTreeMap::<_, CallTally>::new();
         let mut commands = HashMap::<_, CommandTally>::new();
         for (process, (host, device)) in trace.processes().iter().zip(tallies) {
             for (&function, &tally) in &host.calls {
-                calls
-                    .entry(process.function_name(function))
-                    .or_default()
-                    .add(tally);
+                calls.entry(process.function_name(function)).or_default().add(tally);
             }
             for (label, tally) in device {
                 commands.entry(process.label(label)).or_default().add(tally);
             }
             report.add_process(process, &host);
         }
-        calls
-            .into_iter()
-            .for_each(|(name, tally)| report.add_calls(name, tally));
+        calls.into_iter().for_each(|(name, tally)| report.add_calls(name, tally));
         let mut commands = Vec::from_iter(commands);
         commands.sort_by_key(|&((name, category), _)| (name, category as u8));
-        commands
-            .into_iter()
-            .for_each(|(label, tally)| report.add_commands(label, tally));
+        commands.into_iter().for_each(|(label, tally)| report.add_commands(label, tally));
         report.calls.sort_by_key(|row| Reverse(row.times.total_ns));
         report.device.sort_by_key(|row| Reverse(row.times.total_ns));
 
@@ -202,24 +184,11 @@ impl<'t> Report<'t> {
         self.processes.push(Stack::of(process));
     }
 
-    fn add_calls(
-        &mut self,
-        name: Cow<'t, str>,
-        CallTally {
-            count,
-            failures,
-            lengths,
-        }: CallTally,
-    ) {
+    fn add_calls(&mut self, name: Cow<'t, str>, CallTally { count, failures, lengths }: CallTally) {
         add(&mut self.totals.calls, count);
         add(&mut self.totals.failed_calls, failures);
         add(&mut self.totals.call_ns, lengths.total);
-        self.calls.push(CallRow {
-            name,
-            count,
-            failures,
-            times: lengths.into(),
-        });
+        self.calls.push(CallRow { name, count, failures, times: lengths.into() });
     }
 
     fn add_commands(&mut self, (name, category): (&'t str, Category), tally: CommandTally) {
@@ -228,19 +197,11 @@ impl<'t> Report<'t> {
         add(&mut self.totals.unplaced_commands, tally.unplaced);
         add(&mut self.totals.pending_commands, tally.pending);
         if tally.pending > 0 {
-            self.pending.push(Shortfall {
-                name,
-                count: tally.pending,
-                reason: None,
-            });
+            self.pending.push(Shortfall { name, count: tally.pending, reason: None });
         }
         for (&reason, &count) in &tally.untimed {
             add(&mut self.totals.untimed_commands, count);
-            self.untimed.push(Shortfall {
-                name,
-                count,
-                reason: Some(reason),
-            });
+            self.untimed.push(Shortfall { name, count, reason: Some(reason) });
         }
         let work = match tally.launch {
             Launch::Always(work) => Some(work),

@@ -30,12 +30,8 @@ pub fn write(out: &mut impl Write, stacks: &[Stack]) -> io::Result<()> {
     }
     entry("", &[more(stacks.len(), MAX_PROCESSES)])?;
 
-    let devices = distinct(
-        stacks
-            .iter()
-            .flat_map(|stack| &stack.devices)
-            .map(|found| device(found)),
-    );
+    let devices =
+        distinct(stacks.iter().flat_map(|stack| &stack.devices).map(|found| device(found)));
     for lines in devices.iter().take(MAX_DEVICES) {
         entry("Device", lines)?;
     }
@@ -48,9 +44,7 @@ pub fn write(out: &mut impl Write, stacks: &[Stack]) -> io::Result<()> {
         entry("Library", &library(found))?;
     }
     let variables = distinct(stacks.iter().flat_map(|stack| &stack.process.environment));
-    let variables = variables
-        .iter()
-        .map(|(name, value)| format!("{name}={value}"));
+    let variables = variables.iter().map(|(name, value)| format!("{name}={value}"));
     entry("Variables", &Vec::from_iter(variables))
 }
 
@@ -68,9 +62,7 @@ fn program(stack: &Stack) -> Vec<String> {
     let words = std::iter::once(&process.program).chain(arguments);
     let words = words.map(|word| shlex::try_quote(word).unwrap_or(Cow::Borrowed(word)));
     let started = DateTime::from_timestamp_nanos(process.started_unix_ns as i64);
-    let started = started
-        .with_timezone(&Local)
-        .format("%Y-%m-%d %H:%M:%S %:z");
+    let started = started.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S %:z");
     let mut lines = vec![
         Vec::from_iter(words).join(" "),
         format!("pid {} on {}, from {started}", process.pid, process.host),
@@ -87,8 +79,7 @@ fn program(stack: &Stack) -> Vec<String> {
 fn device(device: &Device) -> [String; 3] {
     let known = |facts: &[(&str, Option<&String>)]| {
         let facts = facts.iter().filter_map(|&(title, fact)| {
-            fact.filter(|fact| !fact.is_empty())
-                .map(|fact| format!("{title}{fact}"))
+            fact.filter(|fact| !fact.is_empty()).map(|fact| format!("{title}{fact}"))
         });
         Vec::from_iter(facts).join(", ")
     };
@@ -99,17 +90,11 @@ fn device(device: &Device) -> [String; 3] {
             ("driver ", Some(&device.driver_version)),
         ]),
         device.platform.clone(),
-        known(&[
-            ("UUID ", device.uuid.as_ref()),
-            ("PCI ", device.pci_address.as_ref()),
-        ]),
+        known(&[("UUID ", device.uuid.as_ref()), ("PCI ", device.pci_address.as_ref())]),
     ]
 }
 
 fn library(library: &Library) -> [String; 2] {
     let build_id = library.build_id.as_deref().unwrap_or("none");
-    [
-        library.path.clone(),
-        format!("{}, build id {build_id}", library.role),
-    ]
+    [library.path.clone(), format!("{}, build id {build_id}", library.role)]
 }

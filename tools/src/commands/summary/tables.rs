@@ -21,41 +21,20 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     } else {
         write!(out, "\nHost: {}", counted(totals.calls, "call"))?;
         if let Some(span) = totals.span_ns {
-            write!(
-                out,
-                " took {}, over {}",
-                duration(totals.call_ns),
-                duration(span)
-            )?;
+            write!(out, " took {}, over {}", duration(totals.call_ns), duration(span))?;
         }
         let rows = report.calls.iter().map(|row| Row {
             name: &row.name,
-            cells: cells(
-                row.count,
-                row.times,
-                totals.call_ns,
-                row.failures,
-                String::new(),
-            ),
+            cells: cells(row.count, row.times, totals.call_ns, row.failures, String::new()),
         });
         writeln!(out, "\n\n{}", table("Call", rows.collect()))?;
     }
     if !report.device.is_empty() {
         let commands = counted(totals.device_commands, "command");
-        writeln!(
-            out,
-            "\nDevice: {commands} took {}",
-            duration(totals.device_ns)
-        )?;
+        writeln!(out, "\nDevice: {commands} took {}", duration(totals.device_ns))?;
         let rows = report.device.iter().map(|row| Row {
             name: row.name,
-            cells: cells(
-                row.count,
-                row.times,
-                totals.device_ns,
-                row.failures,
-                work(row),
-            ),
+            cells: cells(row.count, row.times, totals.device_ns, row.failures, work(row)),
         });
         writeln!(out, "\n{}", table("Kernel or command", rows.collect()))?;
     } else if report.pending.is_empty() && report.untimed.is_empty() {
@@ -67,9 +46,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     write_tracer_notes(out, totals)
 }
 
-const HEADINGS: [&str; 8] = [
-    "Count", "Total", "Share", "Mean", "Min", "Max", "Failed", "Work",
-];
+const HEADINGS: [&str; 8] = ["Count", "Total", "Share", "Mean", "Min", "Max", "Failed", "Work"];
 
 struct Row<'a> {
     name: &'a str,
@@ -88,11 +65,7 @@ fn cells(
         Some(total) if all_nanos > 0 => format!("{:.1}%", 100.0 * total as f64 / all_nanos as f64),
         _ => "?".into(),
     };
-    let failures = if failures > 0 {
-        grouped(failures)
-    } else {
-        String::new()
-    };
+    let failures = if failures > 0 { grouped(failures) } else { String::new() };
     [
         grouped(count),
         time(times.total_ns),
@@ -159,36 +132,20 @@ fn write_shortfalls(out: &mut impl Write, report: &Report) -> io::Result<()> {
             writeln!(out, "\n{title}: {} {meaning}", counted(total, "command"))?;
         }
         rows.iter().try_for_each(|row| {
-            let reason = row
-                .reason
-                .map(|reason| format!(": {}", reason.explanation()));
+            let reason = row.reason.map(|reason| format!(": {}", reason.explanation()));
             let (count, name) = (grouped(row.count), shortened(row.name, WIDTH / 3));
             writeln!(out, "{count:>9}  {name}{}", reason.unwrap_or_default())
         })
     };
-    list(
-        "Pending",
-        totals.pending_commands,
-        "with no recorded end",
-        &report.pending,
-    )?;
-    list(
-        "Untimed",
-        totals.untimed_commands,
-        "with no known duration",
-        &report.untimed,
-    )?;
+    list("Pending", totals.pending_commands, "with no recorded end", &report.pending)?;
+    list("Untimed", totals.untimed_commands, "with no known duration", &report.untimed)?;
 
     if totals.unfinished_calls > 0 {
         let calls = counted(totals.unfinished_calls, "call");
         writeln!(out, "\nUnfinished: {calls} had not returned")?;
     }
     for call in report.unfinished.iter().take(MAX_UNFINISHED) {
-        writeln!(
-            out,
-            "  {} in thread {} of pid {}",
-            call.name, call.thread, call.pid
-        )?;
+        writeln!(out, "  {} in thread {} of pid {}", call.name, call.thread, call.pid)?;
     }
     if report.unfinished.len() > MAX_UNFINISHED {
         writeln!(out, "  and more, which --json lists")?;
@@ -204,10 +161,7 @@ fn write_tracer_notes(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
     }
     if totals.stalls > 0 {
         let (time, times) = (duration(totals.stall_ns), counted(totals.stalls, "time"));
-        writeln!(
-            out,
-            "\nStalled: the tracer made the program wait {times}, for {time} in all"
-        )?;
+        writeln!(out, "\nStalled: the tracer made the program wait {times}, for {time} in all")?;
     }
     Ok(())
 }

@@ -56,11 +56,7 @@ impl HostTally {
                     }
                     slot.1.add(CallTally {
                         count,
-                        failures: if process.is_failure(&call.stored) {
-                            count
-                        } else {
-                            0
-                        },
+                        failures: if process.is_failure(&call.stored) { count } else { 0 },
                         lengths: call.lengths().unwrap_or_default(),
                     });
                     if !call.has_returned() {
@@ -85,10 +81,7 @@ impl HostTally {
     }
 
     fn merged(mut self, other: Self) -> Self {
-        other
-            .calls
-            .into_iter()
-            .for_each(|calls| self.add_calls(calls));
+        other.calls.into_iter().for_each(|calls| self.add_calls(calls));
         self.unfinished.extend(other.unfinished);
         self.stalls += other.stalls;
         self.stall_nanos = self.stall_nanos.saturating_add(other.stall_nanos);
@@ -133,18 +126,12 @@ impl CommandTally {
             match found.outcome {
                 Outcome::Pending => tally.pending += 1,
                 Outcome::Untimed(reason) => *tally.untimed.entry(reason).or_default() += 1,
-                Outcome::Timed {
-                    duration,
-                    placement,
-                } => {
+                Outcome::Timed { duration, placement } => {
                     tally.lengths.add(Lengths::one(duration));
                     tally.bytes = tally.bytes.saturating_add(found.work.bytes);
                     tally.unplaced += u64::from(placement.is_none());
                     if found.work.global_size[0] > 0 {
-                        tally.launch.add(Launch::Always(Work {
-                            bytes: 0,
-                            ..found.work
-                        }));
+                        tally.launch.add(Launch::Always(Work { bytes: 0, ..found.work }));
                     }
                 }
             }

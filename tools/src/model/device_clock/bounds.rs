@@ -30,10 +30,7 @@ pub struct Bounds {
 
 impl Default for Bounds {
     fn default() -> Self {
-        Self {
-            lower: Tightest::new(1),
-            upper: Tightest::new(-1),
-        }
+        Self { lower: Tightest::new(1), upper: Tightest::new(-1) }
     }
 }
 
@@ -54,11 +51,7 @@ pub struct Tightest {
 
 impl Tightest {
     fn new(sign: i128) -> Self {
-        Self {
-            slots: BTreeMap::new(),
-            slot_shift: FIRST_SLOT_SHIFT,
-            sign,
-        }
+        Self { slots: BTreeMap::new(), slot_shift: FIRST_SLOT_SHIFT, sign }
     }
 
     pub fn add(&mut self, device: i128, host: Time) {

@@ -16,10 +16,8 @@ pub struct Counter {
 impl Counter {
     /// `None` if the driver's description is impossible.
     pub fn new(ticks_per_second: u64, valid_bits: u32) -> Option<Self> {
-        (ticks_per_second > 0 && (1..=64).contains(&valid_bits)).then(|| Self {
-            ticks_per_second,
-            mask: u64::MAX >> (64 - valid_bits),
-        })
+        (ticks_per_second > 0 && (1..=64).contains(&valid_bits))
+            .then(|| Self { ticks_per_second, mask: u64::MAX >> (64 - valid_bits) })
     }
 
     /// The ticks of one wrap.

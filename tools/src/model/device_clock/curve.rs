@@ -4,10 +4,10 @@
 //! submission and before the end of the wait for it. The curve bends only as a crystal's rate
 //! wanders, so it bridges slack bounds, except where an upper bound forces it down.
 
-/// No device's clock is further from its nominal rate.
-pub const MAX_DRIFT: f64 = 0.01;
+/// No clock is further from its nominal rate, not even one that imitates a long run in a test.
+pub const MAX_DRIFT: f64 = 0.05;
 /// More drift than this is believed only from ample data.
-const CRYSTAL_DRIFT: f64 = 200e-6;
+pub const CRYSTAL_DRIFT: f64 = 200e-6;
 /// How fast a rate wanders: ten parts in a million each second, here per nanosecond.
 const WANDER: f64 = 10e-6 / 1e9;
 /// What reading and rounding clocks can account for, in nanoseconds.
@@ -21,7 +21,7 @@ const THIN_BASELINE: f64 = 200e6;
 const END_POINTS: usize = 32;
 const END_SPAN: f64 = 1e9;
 /// How many upper bounds on each side may speak against a lower one.
-const WITNESSES: usize = 8;
+const WITNESSES: usize = 16;
 
 /// Both are in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,13 +59,14 @@ pub struct Curve {
 }
 
 impl Curve {
-    /// `None` without a lower bound.
-    pub fn fit(mut lower: Vec<Point>, mut upper: Vec<Point>) -> Option<Self> {
+    /// `None` without a lower bound. A lower bound counts as wrong if it takes a change of rate
+    /// beyond `swing` to reach it.
+    pub fn fit(mut lower: Vec<Point>, mut upper: Vec<Point>, swing: f64) -> Option<Self> {
         for points in [&mut lower, &mut upper] {
             points.sort_by(|a, b| a.at.total_cmp(&b.at));
             points.dedup_by_key(|point| point.at);
         }
-        let lower = without_contradicted(lower, &upper);
+        let lower = without_contradicted(lower, &upper, swing);
         let (&first, &last) = (lower.first()?, lower.last()?);
         let head = lower.partition_point(|point| point.at <= first.at + END_SPAN);
         let head = &lower[..head.max(END_POINTS).min(lower.len())];
@@ -83,16 +84,9 @@ impl Curve {
         // Work that was queued long ahead runs where only upper bounds are known.
         if let Some(&bound) = upper.last().filter(|bound| bound.at > last.at) {
             let expected = corners[corners.len() - 1].along(slope_after, bound.at);
-            corners.push(Point {
-                offset: expected.min(bound.offset),
-                ..bound
-            });
+            corners.push(Point { offset: expected.min(bound.offset), ..bound });
         }
-        Some(Self {
-            corners: thread_between(&corners, &lower, &upper),
-            slope_before,
-            slope_after,
-        })
+        Some(Self { corners: thread_between(&corners, &lower, &upper), slope_before, slope_after })
     }
 
     pub fn offset(&self, at: f64) -> f64 {
@@ -148,19 +142,15 @@ fn drift(lower: &[Point], upper: &[Point]) -> f64 {
         }
     }
     let slope = slope.unwrap_or(0.0);
-    if least <= most {
-        slope.clamp(least, most)
-    } else {
-        slope
-    }
+    if least <= most { slope.clamp(least, most) } else { slope }
 }
 
 /// Drops the lower bounds that upper bounds on both sides rule out: their stamps were wrong.
-fn without_contradicted(lower: Vec<Point>, upper: &[Point]) -> Vec<Point> {
+fn without_contradicted(lower: Vec<Point>, upper: &[Point], swing: f64) -> Vec<Point> {
     let slope = drift(&lower, upper);
     let is_contradicted = |bound: &Point| {
         let rules_out = |witness: &&Point| {
-            let leeway = 2.0 * (NOISE + CRYSTAL_DRIFT * (bound.at - witness.at).abs());
+            let leeway = 2.0 * (NOISE + swing * (bound.at - witness.at).abs());
             bound.offset > witness.along(slope, bound.at) + leeway
         };
         let (before, after) = upper.split_at(upper.partition_point(|high| high.at < bound.at));
@@ -170,37 +160,24 @@ fn without_contradicted(lower: Vec<Point>, upper: &[Point]) -> Vec<Point> {
         ];
         let votes = sides.map(|side| (side.iter().filter(rules_out).count(), side.len()));
         // Near an end one side is too small to judge by.
-        let mut juries = votes.iter().filter(|(_, size)| *size > 2).peekable();
-        juries.peek().is_some() && juries.all(|(against, size)| 2 * against > *size)
+        let mut juries = votes.iter().filter(|(_, size)| *size >= WITNESSES / 2).peekable();
+        juries.peek().is_some() && juries.all(|(against, _)| *against >= 2)
     };
-    let kept: Vec<_> = lower
-        .iter()
-        .copied()
-        .filter(|bound| !is_contradicted(bound))
-        .collect();
+    let kept: Vec<_> = lower.iter().copied().filter(|bound| !is_contradicted(bound)).collect();
     // If most are contradicted, it is the upper bounds that are wrong.
-    if 2 * kept.len() > lower.len() {
-        kept
-    } else {
-        lower
-    }
+    if 2 * kept.len() > lower.len() { kept } else { lower }
 }
 
 /// Raises an end point to what its neighbours imply, as far as the upper bounds allow.
 fn tightened(end: Point, neighbours: &[Point], upper: &[Point], slope: f64) -> Point {
-    let floors = neighbours.iter().map(|low| {
-        let distance = low.at - end.at;
-        low.along(slope, end.at) - WANDER * distance * distance / 2.0
-    });
+    let floor = |low: &&Point| low.along(slope, end.at) - WANDER * (low.at - end.at).powi(2) / 2.0;
+    let tightest = neighbours.iter().max_by(|a, b| floor(a).total_cmp(&floor(b)));
+    let implied = tightest.unwrap_or(&end).along(slope, end.at);
     let ceilings = within(upper, end.at - END_SPAN, end.at + END_SPAN)
         .iter()
         .map(|high| high.along(slope, end.at) + MAX_DRIFT * (high.at - end.at).abs())
         .filter(|&ceiling| ceiling >= end.offset - NOISE);
-    let floor = floors.fold(end.offset, f64::max);
-    Point {
-        offset: ceilings.fold(floor, f64::min),
-        ..end
-    }
+    Point { offset: ceilings.fold(implied, f64::min), ..end }
 }
 
 /// The upper hull of the points, but sagging as far as wander allows.

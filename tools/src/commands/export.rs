@@ -1,0 +1,94 @@
+//! `xputrace export`: a timeline for Perfetto.
+
+#![forbid(unsafe_code)]
+
+mod json;
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::model::Trace;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A trace's folder, or one of its files
+    trace: PathBuf,
+    /// The file to write, ending in .json or .json.gz
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+#[derive(Clone, Copy)]
+enum Format {
+    Json,
+    CompressedJson,
+}
+
+impl Format {
+    fn of(path: &Path) -> Result<Self> {
+        match path.as_os_str().as_encoded_bytes() {
+            name if name.ends_with(b".json") => Ok(Self::Json),
+            name if name.ends_with(b".json.gz") => Ok(Self::CompressedJson),
+            _ => bail!(
+                "cannot tell a format from the name {}; end it in .json or .json.gz",
+                path.display()
+            ),
+        }
+    }
+
+    fn write(self, trace: &Trace, mut out: impl Write + Send) -> io::Result<()> {
+        match self {
+            Self::Json => json::write(trace, &mut out),
+            Self::CompressedJson => {
+                let mut out = GzEncoder::new(out, Compression::new(2));
+                json::write(trace, &mut out)?;
+                out.try_finish()
+            }
+        }
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    // A mistyped name should not have to wait for a large trace to open.
+    Format::of(&options.output)?;
+    super::with_trace(&options.trace, |trace| write_file(trace, &options.output))
+}
+
+/// The file appears whole or not at all, and only its owner can read it.
+pub(super) fn write_file(trace: &Trace, path: &Path) -> Result<()> {
+    let format = Format::of(path)?;
+    if let Ok(existing) = fs::canonicalize(path) {
+        let mut inputs =
+            trace.processes().iter().flat_map(|process| fs::canonicalize(process.path()));
+        ensure!(
+            !inputs.any(|input| input == existing),
+            "{} is the trace itself; choose another name",
+            path.display()
+        );
+        ensure!(
+            existing.is_file(),
+            "{} is not a regular file; choose another name",
+            path.display()
+        );
+    }
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        let create =
+            |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
+        let file = tempfile::Builder::new().prefix(".xputrace-").make_in(folder, create)?;
+        format.write(trace, file.as_file())?;
+        file.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().map_err(|error| {
+        anyhow!(
+            "cannot write {}: {error}; choose a writable folder with enough room",
+            path.display()
+        )
+    })
+}
