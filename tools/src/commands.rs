@@ -1,7 +1,10 @@
 //! One module for each subcommand.
 
+pub mod demo;
 pub mod export;
+pub mod lib_path;
 pub mod print;
+pub mod record;
 pub mod summary;
 
 use std::io::{self, BufWriter, StdoutLock, Write};

@@ -1,7 +1,8 @@
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
-use xputrace::commands::{export, print, summary};
+use xputrace::commands::{demo, export, lib_path, print, record, summary};
 use xputrace::text::say;
 
 /// The exit status of a command that could not do its job.
@@ -10,25 +11,38 @@ const TROUBLE: u8 = 2;
 #[derive(Parser)]
 #[command(version, about)]
 enum Command {
+    /// Trace a small built-in program, and write its timeline
+    Demo(demo::Options),
+    /// Trace a program, then show its summary
+    Record(record::Options),
     /// Show where the time went, for each call and each kernel
     Summary(summary::Options),
     /// List every call with its arguments and result
     Print(print::Options),
     /// Write a timeline that Perfetto opens
     Export(export::Options),
+    /// Print the path of libtrace.so, for LD_PRELOAD
+    LibPath,
+    #[command(name = demo::program::SUBCOMMAND, hide = true)]
+    DemoProgram(demo::program::Options),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Summary(options) => summary::run(&options),
-        Command::Print(options) => print::run(&options),
-        Command::Export(options) => export::run(&options),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            say(format_args!("{error:#}"));
-            ExitCode::from(TROUBLE)
-        }
+    run(Command::parse()).unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        ExitCode::from(TROUBLE)
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Demo(options) => demo::run(&options)?,
+        Command::Record(options) => return record::run(&options),
+        Command::Summary(options) => summary::run(&options)?,
+        Command::Print(options) => print::run(&options)?,
+        Command::Export(options) => export::run(&options)?,
+        Command::LibPath => lib_path::run()?,
+        Command::DemoProgram(options) => demo::program::run(&options)?,
     }
+    Ok(ExitCode::SUCCESS)
 }

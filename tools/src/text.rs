@@ -9,7 +9,7 @@ mod value;
 use std::fmt::Display;
 use std::io::Write;
 
-pub use escape::{Escaped, Lossless};
+pub use escape::{Escaped, Lossless, shell_word};
 pub use quantity::{Shape, bytes, counted, duration, grouped};
 pub use value::{More, Shown};
 

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::model::Trace;
 use report::Report;
 
 #[derive(clap::Args)]
@@ -25,19 +26,20 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     super::with_trace(&options.trace, |trace| {
-        let report = Report::of(trace);
-        super::to_stdout(|out| {
-            if options.json {
-                serde_json::to_writer_pretty(&mut *out, &report)?;
-                writeln!(out)
-            } else {
-                write_text(out, &report)
-            }
+        super::to_stdout(|out| match options.json {
+            true => write_json(out, trace),
+            false => write_text(out, trace),
         })
     })
 }
 
-fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
+pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
+    let report = Report::of(trace);
     stack::write(out, &report.processes)?;
-    tables::write(out, report)
+    tables::write(out, &report)
+}
+
+fn write_json(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, &Report::of(trace))?;
+    writeln!(out)
 }

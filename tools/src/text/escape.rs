@@ -1,5 +1,6 @@
 //! Keeps text from a trace from being anything but text.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display, Formatter};
 
 /// Text that cannot steer a terminal, start a line, or reorder what is around it.
@@ -20,6 +21,11 @@ fn steers(c: char) -> bool {
     // Line separators, and the marks, overrides and isolates of bidirectional text.
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// In quotes if a shell would need them.
+pub fn shell_word(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or(Cow::Borrowed(word))
 }
 
 /// Bytes as text, with `\xNN` for those that are not UTF-8.

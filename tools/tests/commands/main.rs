@@ -3,6 +3,7 @@
 mod builder;
 mod device_time;
 mod export;
+mod launching;
 mod reading;
 mod samples;
 
@@ -23,7 +24,8 @@ fn folder_with(processes: impl IntoIterator<Item = Builder>) -> TempDir {
 
 fn xputrace(folder: &TempDir) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_xputrace"));
-    command.current_dir(folder).env("TZ", "UTC");
+    command.current_dir(folder).env("TZ", "UTC").env_remove("XPUTRACE_OUTPUT");
+    command.env("XDG_CACHE_HOME", folder.path().join("cache"));
     command
 }
 

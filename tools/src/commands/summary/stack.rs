@@ -1,6 +1,5 @@
 //! The head of a summary: what ran, and on what software.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
@@ -8,7 +7,7 @@ use chrono::{DateTime, Local};
 use xputrace_format::note::{Device, Library};
 
 use super::report::Stack;
-use crate::text::Escaped;
+use crate::text::{Escaped, shell_word};
 
 /// A job can have thousands.
 const MAX_PROCESSES: usize = 4;
@@ -60,7 +59,7 @@ fn program(stack: &Stack) -> Vec<String> {
     }
     let arguments = process.command_line.iter().skip(1);
     let words = std::iter::once(&process.program).chain(arguments);
-    let words = words.map(|word| shlex::try_quote(word).unwrap_or(Cow::Borrowed(word)));
+    let words = words.map(|word| shell_word(word));
     let started = DateTime::from_timestamp_nanos(process.started_unix_ns as i64);
     let started = started.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S %:z");
     let mut lines = vec![

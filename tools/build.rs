@@ -1,0 +1,66 @@
+//! Builds the libraries that travel inside the command. Cargo cannot yet make one package depend
+//! on another's shared library, so this runs a second cargo.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+/// Each package, and the file that it builds.
+const LIBRARIES: [(&str, &str); 2] =
+    [("xputrace-loader-layer", "libtrace.so"), ("xputrace-software-driver", "libze_software.so")];
+
+fn main() -> Result<()> {
+    let package = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
+    let workspace = package.parent().context("the package has no workspace")?;
+    // The outer cargo holds a lock on its own target folder.
+    let target_folder = Path::new(&env::var("OUT_DIR")?).join("embedded");
+    let built = build(workspace, &target_folder)?;
+
+    let mut hasher = DefaultHasher::new();
+    let mut inputs = BTreeSet::from([workspace.join("Cargo.lock")]);
+    for (_, file) in LIBRARIES {
+        let library = built.join(file);
+        hasher.write(&fs::read(&library).with_context(|| format!("{file} was not built"))?);
+        let rule = fs::read_to_string(library.with_extension("d"))?;
+        // Generated files are always newer than the start of this script.
+        for source in prerequisites(&rule).filter(|path| !path.starts_with(&target_folder)) {
+            let folders = source.ancestors().take_while(|folder| folder.starts_with(workspace));
+            let manifests = folders.map(|folder| folder.join("Cargo.toml"));
+            inputs.extend(manifests.filter(|manifest| manifest.exists()));
+            inputs.insert(source);
+        }
+    }
+    for input in inputs {
+        println!("cargo::rerun-if-changed={}", input.display());
+    }
+    println!("cargo::rustc-env=EMBEDDED_FOLDER={}", built.display());
+    println!("cargo::rustc-env=EMBEDDED_HASH={:016x}", hasher.finish());
+    Ok(())
+}
+
+/// Returns the folder that holds the libraries.
+fn build(workspace: &Path, target_folder: &Path) -> Result<PathBuf> {
+    let (target, profile) = (env::var("TARGET")?, env::var("PROFILE")?);
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.current_dir(workspace).args(["build", "--locked", "--target", &target]);
+    cargo.args((profile == "release").then_some("--release"));
+    for (package, _) in LIBRARIES {
+        cargo.args(["--package", package]);
+    }
+    cargo.env("CARGO_TARGET_DIR", target_folder).env("CARGO_BUILD_BUILD_DIR", target_folder);
+    // Clippy would lint these packages a second time.
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
+    ensure!(cargo.status()?.success(), "cannot build the embedded libraries");
+    Ok(target_folder.join(target).join(profile))
+}
+
+/// The paths after the colon of a rule for make, in which a space is escaped.
+fn prerequisites(rule: &str) -> impl Iterator<Item = PathBuf> {
+    let paths = rule.split_once(": ").unwrap_or_default().1.replace("\\ ", "\0");
+    let paths = paths.split_ascii_whitespace().map(|path| path.replace('\0', " ").into());
+    paths.collect::<Vec<_>>().into_iter()
+}

@@ -1,0 +1,99 @@
+//! `xputrace demo`: traces a small built-in program, and shows what comes of it.
+
+mod level_zero;
+mod opencl;
+pub mod program;
+mod symbols;
+
+use std::io::{Read, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+
+use super::{export, summary};
+use crate::launch::{Destination, Recording, TRACER};
+use crate::text::{Escaped, say, shell_word};
+use program::Backend;
+
+/// A driver can hang as it starts.
+const PROBE_LIMIT: Duration = Duration::from_secs(10);
+const TIMELINE_FILE: &str = "timeline.json";
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    destination: Destination,
+    /// Use the built-in software driver, even if there is a real device
+    #[arg(long)]
+    software: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let recording = Recording::begin(&options.destination, Path::new("demo"))?;
+    let real = [Backend::OpenclGpu, Backend::LevelZeroGpu, Backend::OpenclAny];
+    let mut real = real.into_iter().filter(|_| !options.software);
+    let found = real.find_map(|backend| Some((backend, probe(backend)?)));
+    let (backend, device) = found.unwrap_or_else(|| {
+        (Backend::Software, "the built-in software driver, which runs Level Zero on the CPU".into())
+    });
+    super::to_stdout(|out| writeln!(out, "Tracing a small program on {}.", Escaped(&device)))?;
+
+    let mut command = child(backend)?;
+    recording.apply(&mut command, &TRACER.unpack()?)?;
+    let status = command.status().context("cannot start the demo program")?;
+    let remedy = if backend == Backend::Software { "" } else { "; --software needs no driver" };
+    ensure!(status.success(), "the demo program failed ({status}){remedy}");
+    let folder = recording.finish().context("the demo program left no trace")?;
+
+    super::with_trace(&folder, |trace| {
+        let timeline = folder.join(TIMELINE_FILE);
+        export::write_file(trace, &timeline)?;
+        let [folder, timeline] = [&folder, &timeline].map(|path| path.to_string_lossy());
+        super::to_stdout(|out| {
+            writeln!(out)?;
+            summary::write_text(out, trace)?;
+            writeln!(
+                out,
+                "\nTo see the timeline, go to https://ui.perfetto.dev and open {timeline}"
+            )?;
+            writeln!(out, "To list the calls:          xputrace print {}", shell_word(&folder))?;
+            writeln!(out, "To trace your own program:  xputrace record -- ./app")
+        })
+    })
+}
+
+fn child(backend: Backend) -> Result<Command> {
+    let mut command =
+        Command::new(std::env::current_exe().context("cannot find xputrace's own file")?);
+    command.arg(program::SUBCOMMAND).stdin(Stdio::null());
+    command.args(backend.to_possible_value().map(|value| value.get_name().to_owned()));
+    Ok(command)
+}
+
+/// Describes the backend's device, if it has one. Drivers are loaded only in a child.
+fn probe(backend: Backend) -> Option<String> {
+    let mut command = child(backend).ok()?;
+    let mut child =
+        command.arg("--probe").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    let (mut stdout, (sender, receiver)) = (child.stdout.take()?, mpsc::channel());
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        sender.send(stdout.read_to_end(&mut bytes).map(|_| bytes))
+    });
+    let Ok(answer) = receiver.recv_timeout(PROBE_LIMIT) else {
+        say(format_args!(
+            "warning: a driver did not answer in {PROBE_LIMIT:?}, and is passed over"
+        ));
+        // One that is stuck in the kernel would not even die, so there is no waiting for it.
+        let _ = child.kill();
+        return None;
+    };
+    let answer = answer.ok().filter(|_| child.wait().is_ok_and(|status| status.success()))?;
+    // Drivers write to standard output too.
+    let answer = String::from_utf8_lossy(&answer);
+    answer.lines().find_map(|line| line.strip_prefix(program::ANSWER_PREFIX)).map(str::to_owned)
+}

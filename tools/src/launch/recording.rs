@@ -1,0 +1,99 @@
+//! Picks the folder of a new trace, and tells a program to write there.
+
+#![forbid(unsafe_code)]
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
+
+use xputrace_format::folder::{self, OUTPUT_VARIABLE, RUN_VARIABLE};
+
+#[derive(clap::Args)]
+pub struct Destination {
+    /// The trace's folder [default: a new one, named after the program and the time]
+    #[arg(short, long, value_name = "DIR", env = OUTPUT_VARIABLE, hide_env_values = true)]
+    output: Option<OsString>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{} holds the trace of another run; remove it, or name another folder with -o", .0.display())]
+    Taken(PathBuf),
+    #[error("cannot write to {}: {cause}; name a writable folder with -o", folder.display())]
+    Unwritable { folder: PathBuf, cause: io::Error },
+}
+
+/// Removes a folder that it made, if nothing was written there.
+pub struct Recording {
+    /// As the user knows it.
+    folder: PathBuf,
+    is_new: bool,
+    run: String,
+}
+
+impl Recording {
+    /// Makes the folder at once, so that runs which start together get one each.
+    pub fn begin(destination: &Destination, program: &Path) -> Result<Self, Refusal> {
+        let named = destination.output.as_ref().filter(|name| !name.is_empty());
+        let wanted = named.map_or_else(|| folder::default_name(program).into(), PathBuf::from);
+        let unwritable = |cause| Refusal::Unwritable { folder: wanted.clone(), cause };
+        let mut builder = DirBuilder::new();
+        builder.mode(0o700);
+        let mut recording =
+            Self { folder: wanted.clone(), is_new: false, run: folder::new_run_id() };
+        if named.is_some() {
+            if folder::holds_another_run(&wanted, &recording.run).map_err(unwritable)? {
+                return Err(Refusal::Taken(wanted));
+            }
+            recording.is_new = !wanted.exists();
+            builder.recursive(true).create(&wanted).map_err(unwritable)?;
+        } else {
+            for candidate in folder::numbered(&wanted) {
+                match builder.create(&candidate) {
+                    Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
+                    outcome => outcome.map_err(unwritable)?,
+                }
+                (recording.folder, recording.is_new) = (candidate, true);
+                break;
+            }
+        }
+        tempfile::tempfile_in(&recording.folder).map_err(unwritable)?;
+        Ok(recording)
+    }
+
+    pub fn apply(&self, command: &mut Command, tracer: &Path) -> io::Result<()> {
+        // Some libraries, such as the sanitizers', must stay first.
+        let mut preload = env::var_os("LD_PRELOAD").unwrap_or_default();
+        if !preload.is_empty() {
+            preload.push(":");
+        }
+        preload.push(tracer);
+        command.env("LD_PRELOAD", preload);
+        command.env(OUTPUT_VARIABLE, std::path::absolute(&self.folder)?);
+        command.env(RUN_VARIABLE, &self.run);
+        Ok(())
+    }
+
+    /// Where the trace is, if there is one. The library moves to a numbered folder if another run
+    /// gets there first.
+    pub fn finish(self) -> Option<PathBuf> {
+        let is_ours = |candidate: &PathBuf| {
+            folder::trace_files(candidate).is_ok_and(|files| !files.is_empty())
+                && matches!(folder::holds_another_run(candidate, &self.run), Ok(false))
+        };
+        let mut candidates = folder::numbered(&self.folder).take_while(|path| path.exists());
+        candidates.find(is_ours)
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if self.is_new {
+            // This fails, as it should, if the folder holds anything.
+            let _ = fs::remove_dir(&self.folder);
+        }
+    }
+}
