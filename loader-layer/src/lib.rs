@@ -1,8 +1,26 @@
-//! Builds `libtrace.so`: gets the program's calls to the tracer, and tells it the way on.
+//! Builds `libtrace.so`: gets each of the program's calls to the tracer exactly once, however it
+//! is made, and tells the tracer the way on to the driver. `docs/routes.md` lists the routes.
 
+#[cfg(not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
+compile_error!("recording needs x86-64 Linux with glibc; traces can be read anywhere");
+
+mod entries;
+mod extensions;
+mod level_zero_layer;
 mod linked;
+mod linker;
+mod list;
+mod lookups;
+mod opencl_layer;
+mod routes;
+mod tables;
+mod x86_64;
+
+/// The address of a function.
+type Address = std::ptr::NonNull<std::ffi::c_void>;
 
 #[ctor::ctor(unsafe)]
 fn on_load() {
+    linker::remember_startup_modules();
     xputrace_tracer::prepare();
 }

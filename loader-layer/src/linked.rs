@@ -1,59 +1,178 @@
-//! The route of a program that links a loader: our symbols come first, and lead on to the next.
+//! The route of a program that links a loader: our exported symbols come first, and lead on to
+//! the definition that the caller would have been bound to without us.
+//!
+//! Nearly always that is the same for all callers, and an export jumps straight to it. With two
+//! loaders in a process, such as a Python wheel's own, each call goes by its caller.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
-use std::ops::ControlFlow;
-use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::*};
 
-use xputrace_tracer::os::modules;
-use xputrace_tracer::{Api, Dispatch, calls};
+use xputrace_tracer::calls::{self, FUNCTION_COUNT};
+use xputrace_tracer::{Api, Dispatch, guarded};
 
-static LINKED: Dispatch = Dispatch::new(next_definition);
+use crate::linker::{Library, Place, Scope};
+use crate::list::List;
+use crate::routes::{self, Route};
+use crate::x86_64::{Target, export};
+use crate::{Address, entries, tables};
 
-macro_rules! export {
-    (exported $name:ident($($argument:ident: $ty:ty,)*)) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $name($($argument: $ty),*) -> u64 {
-            // SAFETY: the arguments are the program's, on their way to the driver.
-            unsafe { calls::$name($($argument,)* &LINKED) }
-        }
-    };
-    (extension $($rest:tt)*) => {};
-}
+/// For each API its only route, if it has just one. The last stays null.
+static SOLE_ROUTES: [AtomicPtr<Dispatch>; 3] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 3];
+static HAS_SEVERAL: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+const BY_CALLER: usize = 2;
 
-macro_rules! export_all {
-    ($($linkage:ident $id:literal $name:ident $parameters:tt;)*) => { $(export!($linkage $name $parameters);)* };
-}
+/// A loader's first call is one of these, so they always go by caller, and find a new loader.
+const OPENINGS: &[&str] = &[
+    "clGetPlatformIDs",
+    "clGetDeviceIDs",
+    "clCreateContextFromType",
+    "clGetExtensionFunctionAddress",
+    "zeInit",
+    "zeInitDrivers",
+    "zeDriverGet",
+    "zesInit",
+    "zerGetDefaultContext",
+];
 
-xputrace_tracer::for_each_function!(export_all);
-
-/// The first definition after ours: another preloaded tool's, or the loader's.
-///
-/// `RTLD_NEXT` would miss a loader that came in with a plugin, such as a Python extension.
-fn next_definition(_: &Dispatch, api: Api, name: &CStr) -> Option<NonNull<c_void>> {
-    let mut is_after_ours = false;
-    let function = modules::visit(|module| {
-        if !is_after_ours {
-            is_after_ours = module.is_ours();
-            return ControlFlow::Continue(());
-        }
-        match module.function(name) {
-            // What a loader lacks is absent, even if a driver behind it exports that name.
-            None if !is_loader(module, api) => ControlFlow::Continue(()),
-            found => ControlFlow::Break(found),
-        }
-    })??;
-    modules::pin(function);
-    Some(function)
-}
-
-fn is_loader(module: &modules::Module, api: Api) -> bool {
-    match api {
-        Api::OpenCl => module
-            .path()
-            .to_bytes()
-            .rsplit(|&byte| byte == b'/')
-            .next()
-            .is_some_and(|name| name.starts_with(b"libOpenCL")),
-        Api::LevelZero => module.function(c"zelLoaderGetVersions").is_some(),
+const fn are_equal(one: &[u8], other: &[u8]) -> bool {
+    match (one, other) {
+        ([a, one @ ..], [b, other @ ..]) => *a == *b && are_equal(one, other),
+        _ => one.is_empty() && other.is_empty(),
     }
 }
+
+const fn slot(name: &str) -> usize {
+    let mut index = 0;
+    while index < OPENINGS.len() {
+        if are_equal(OPENINGS[index].as_bytes(), name.as_bytes()) {
+            return BY_CALLER;
+        }
+        index += 1;
+    }
+    if name.as_bytes()[0] == b'c' { Api::OpenCl as usize } else { Api::LevelZero as usize }
+}
+
+macro_rules! export_function {
+    (exported $id:literal $name:ident) => {
+        export!($name, $id, SOLE_ROUTES, slot(stringify!($name)), entries::functions::$name);
+    };
+    (extension $id:literal $name:ident) => {};
+}
+
+macro_rules! export_functions {
+    ($($linkage:ident $id:literal $name:ident $parameters:tt;)*) => { $(export_function!($linkage $id $name);)* };
+}
+
+macro_rules! export_getters {
+    ($($index:literal $name:ident;)*) => {
+        $(export!($name, FUNCTION_COUNT + $index, SOLE_ROUTES, BY_CALLER, tables::leave_as_is);)*
+    };
+}
+
+xputrace_tracer::for_each_function!(export_functions);
+xputrace_tracer::for_each_table_getter!(export_getters);
+
+struct Caller {
+    api: Api,
+    library: Library,
+    /// `None` if it has no loader of its own, and is here by a tail call or a pointer.
+    route: Option<Route>,
+}
+
+static CALLERS: List<Caller> = List::new();
+
+thread_local!(static LAST_ROUTES: [Cell<Option<Route>>; 2] = const { [Cell::new(None), Cell::new(None)] });
+
+/// Decides where an export's call goes. Ids past the functions' are those of table getters.
+pub extern "C" fn choose(id: usize, return_address: usize) -> Target {
+    // A call that never returns can be the last instruction of its library.
+    let caller = return_address - 1;
+    if let Some(table) = id.checked_sub(FUNCTION_COUNT) {
+        return guarded(|| tables::choose(table, caller)).flatten().unwrap_or_else(tables::absent);
+    }
+    let api = calls::api(id);
+    let mut known =
+        CALLERS.iter().find(|known| known.api == api && known.library.addresses.contains(&caller));
+    if known.is_none() || OPENING_IDS.contains(&id) {
+        known = guarded(|| meet(api, caller, known)).flatten();
+    }
+    let route = LAST_ROUTES.with(|last| {
+        let last = &last[api as usize];
+        last.set(
+            known
+                .and_then(|known| known.route)
+                .or(last.get())
+                .or_else(|| guarded(|| any_route(api))?),
+        );
+        last.get()
+    });
+    entries::target(id, route.unwrap_or_else(routes::global))
+}
+
+/// A function that every loader of the API exports.
+fn landmark(api: Api) -> &'static CStr {
+    match api {
+        Api::OpenCl => c"clGetPlatformIDs",
+        Api::LevelZero => c"zeInit",
+    }
+}
+
+/// Finds the caller's route. The library that was `known` at its address may have been unloaded.
+fn meet(api: Api, caller: usize, known: Option<&'static Caller>) -> Option<&'static Caller> {
+    let library = Library::at(caller as *const c_void)?;
+    let known = known.filter(|known| known.library == library);
+    if known.is_some_and(|known| known.route.is_some()) {
+        return known;
+    }
+    let route = match Scope::NEXT.find(landmark(api)) {
+        Some(_) => Some(routes::global()),
+        None => library.find_in_dependencies(landmark(api)).and_then(routes::to_library_of),
+    };
+    route.inspect(|&route| note_route(api, route));
+    known.filter(|_| route.is_none()).or_else(|| Some(CALLERS.push(Caller { api, library, route })))
+}
+
+fn note_route(api: Api, route: Route) {
+    let (sole, has_several) = (&SOLE_ROUTES[api as usize], &HAS_SEVERAL[api as usize]);
+    let route = std::ptr::from_ref(route).cast_mut();
+    let other = sole.compare_exchange(std::ptr::null_mut(), route, SeqCst, SeqCst).err();
+    if other.is_some_and(|other| other != route) {
+        has_several.store(true, SeqCst);
+    }
+    if has_several.load(SeqCst) {
+        sole.store(std::ptr::null_mut(), SeqCst);
+    }
+}
+
+/// For a caller with no loader of its own: one that others use, or else any in the process.
+fn any_route(api: Api) -> Option<Route> {
+    CALLERS.iter().filter(|known| known.api == api).find_map(|known| known.route).or_else(|| {
+        let loader =
+            Library::first(|module| !module.is_ours() && module.function(landmark(api)).is_some())?;
+        // One that comes before us is a tool that has passed the call on, and has nothing behind it.
+        let loader = Some(loader).filter(|loader| loader.place != Place::BeforeOurs)?;
+        routes::to_library_of(Scope::keep(&loader.path)?.find(landmark(api))?)
+    })
+}
+
+/// What `caller` would be bound to for `name`, were we not in the way.
+pub fn behind_ours(name: &CStr, caller: Option<&Library>) -> Option<Address> {
+    Scope::NEXT.find(name).or_else(|| caller?.find_in_dependencies(name))
+}
+
+macro_rules! opening_ids {
+    ($($linkage:ident $id:literal $name:ident $parameters:tt;)*) => {
+        const OPENING_IDS: [usize; OPENINGS.len()] = {
+            let (mut ids, mut count) = ([0; OPENINGS.len()], 0);
+            $(if slot(stringify!($name)) == BY_CALLER {
+                ids[count] = $id;
+                count += 1;
+            })*
+            assert!(count == OPENINGS.len(), "the call table lacks one of the openings");
+            ids
+        };
+    };
+}
+
+xputrace_tracer::for_each_function!(opening_ids);

@@ -29,12 +29,16 @@ pub fn emit(table: &Table, text: &str) -> String {
             names.extend([&function.name, "\0"]);
         }
     }
+    let mut by_name = Vec::from_iter(table.functions().map(|function| &function.name).zip(0_u16..));
+    by_name.sort();
+    let by_name = Vec::from_iter(by_name.into_iter().map(|(_, id)| id));
     let (count, line_count, need_count) = (functions.len(), lines.len(), needs.len());
     format!(
         "pub const FUNCTION_COUNT: usize = {count};
         pub(crate) const NAMES: &[u8] = {names:?}.as_bytes();
         /// For each function: where its name starts, and its line.
         pub(crate) static FUNCTIONS: [(u16, u16); {count}] = {functions:?};
+        pub(crate) static BY_NAME: [u16; {count}] = {by_name:?};
         /// For each line: its range in the table, and its range in `NEEDS`.
         pub(crate) static LINES: [[u32; 4]; {line_count}] = {lines:?};
         pub(crate) static NEEDS: [u16; {need_count}] = {needs:?};\n"

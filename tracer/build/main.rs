@@ -4,6 +4,7 @@ mod hooks;
 mod layouts;
 mod lines;
 mod signatures;
+mod tables;
 mod wrappers;
 
 use std::error::Error;
@@ -55,6 +56,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         lines::emit(&table, &text),
         layouts::emit(&table),
         signatures::emit(&table),
+        tables::emit(&table),
         wrappers::emit(&table),
     ];
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("calls.rs"), parts.concat())?)

@@ -50,8 +50,36 @@ pub fn name(function: usize) -> &'static CStr {
     CStr::from_bytes_until_nul(&NAMES[usize::from(FUNCTIONS[function].0)..]).unwrap_or_default()
 }
 
+#[inline]
 pub fn api(function: usize) -> Api {
-    if name(function).to_bytes().starts_with(b"cl") { Api::OpenCl } else { Api::LevelZero }
+    if NAMES[usize::from(FUNCTIONS[function].0)] == b'c' { Api::OpenCl } else { Api::LevelZero }
+}
+
+pub fn function_named(wanted: &CStr) -> Option<usize> {
+    let at = BY_NAME.binary_search_by(|&function| name(function.into()).cmp(wanted)).ok()?;
+    Some(BY_NAME[at].into())
+}
+
+/// A dispatch table, by the name of the function that fills it.
+pub fn table_named(wanted: &CStr) -> Option<usize> {
+    TABLES.iter().position(|(name, _)| *name == wanted)
+}
+
+pub fn table_name(table: usize) -> &'static CStr {
+    TABLES[table].0
+}
+
+/// The function in a slot, if the call table describes one.
+pub fn table_slot(table: usize, slot: usize) -> Option<usize> {
+    TABLES[table]
+        .1
+        .get(slot)
+        .filter(|&&function| function != u16::MAX)
+        .map(|&function| function.into())
+}
+
+pub fn is_in_opencl_dispatch(function: usize) -> bool {
+    TABLES[OPENCL_DISPATCH].1.contains(&(function as u16))
 }
 
 /// Adds notes for a function's line of the table and for those that it needs, unless `described`.

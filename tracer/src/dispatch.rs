@@ -26,19 +26,21 @@ impl Handle {
     }
 }
 
-/// Finds the real function of that name. It must stay valid for the life of the process.
-pub type Resolver = fn(&Dispatch, Api, &CStr) -> Option<NonNull<c_void>>;
+pub trait Resolver: Sync {
+    /// The real function of that name. It must stay valid for the life of the process.
+    fn find(&self, name: &CStr) -> Option<NonNull<c_void>>;
+}
 
 /// The real functions of one route, each looked up at its first use.
 ///
 /// It has a method for each, by which the tracer makes calls of its own. Those are not recorded.
 pub struct Dispatch {
     functions: [AtomicPtr<c_void>; FUNCTION_COUNT],
-    resolver: Resolver,
+    resolver: &'static dyn Resolver,
 }
 
 impl Dispatch {
-    pub const fn new(resolver: Resolver) -> Self {
+    pub const fn new(resolver: &'static dyn Resolver) -> Self {
         Self {
             functions: [const { AtomicPtr::new(std::ptr::null_mut()) }; FUNCTION_COUNT],
             resolver,
@@ -47,7 +49,7 @@ impl Dispatch {
 
     #[inline(always)]
     pub(crate) fn function(&self, id: usize) -> Option<NonNull<c_void>> {
-        // Acquire pairs with the store in `resolve`.
+        // Acquire pairs with the store in `bind`.
         NonNull::new(self.functions[id].load(Acquire)).or_else(|| self.resolve(id))
     }
 
@@ -55,13 +57,22 @@ impl Dispatch {
     #[cold]
     #[inline(never)]
     fn resolve(&self, id: usize) -> Option<NonNull<c_void>> {
-        let function = self.find(calls::api(id), calls::name(id))?;
-        self.functions[id].store(function.as_ptr(), Release);
-        Some(function)
+        let function = self.find(calls::name(id))?;
+        self.bind(id, function);
+        NonNull::new(self.functions[id].load(Acquire))
     }
 
-    /// For functions that the call table lacks, such as the loader's own.
-    pub(crate) fn find(&self, api: Api, name: &CStr) -> Option<NonNull<c_void>> {
-        guarded(|| (self.resolver)(self, api, name))?
+    /// Gives the route a real function that has no name to find it by. False if it has another.
+    pub fn bind(&self, id: usize, function: NonNull<c_void>) -> bool {
+        let (null, function) = (std::ptr::null_mut(), function.as_ptr());
+        self.functions[id]
+            .compare_exchange(null, function, Release, Relaxed)
+            .err()
+            .is_none_or(|bound| bound == function)
+    }
+
+    /// Also for functions that the call table lacks, such as the loader's own.
+    pub fn find(&self, name: &CStr) -> Option<NonNull<c_void>> {
+        guarded(|| self.resolver.find(name))?
     }
 }

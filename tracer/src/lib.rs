@@ -23,4 +23,4 @@ mod timing;
 
 pub use dispatch::{Api, Dispatch, Handle, Resolver};
 pub use guard::guarded;
-pub use session::prepare;
+pub use session::{note_problem, prepare};

@@ -54,6 +54,11 @@ pub fn prepare() {
     guarded(settings);
 }
 
+/// Tells the reader of the trace that something is missing from it.
+pub fn note_problem(text: &str) {
+    guarded(|| recorder::record_note(&Note::Problem { text: text.to_owned() }));
+}
+
 fn settings() -> &'static Settings {
     SETTINGS.get_or_init(|| {
         guard::report_panics();

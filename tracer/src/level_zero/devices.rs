@@ -11,7 +11,7 @@ use super::{State, ok, slice, with_state};
 use crate::os::clock;
 use crate::recorder::{record_device, record_note};
 use crate::timing::Timing;
-use crate::{Api, Dispatch, Handle, stack};
+use crate::{Dispatch, Handle, stack};
 
 const SYNC_PERIOD: Duration = Duration::from_millis(20);
 
@@ -56,7 +56,7 @@ pub fn note_loader(next: &Dispatch) {
     {
         return;
     }
-    let Some(function) = next.find(Api::LevelZero, c"zelLoaderGetVersions") else {
+    let Some(function) = next.find(c"zelLoaderGetVersions") else {
         return;
     };
     with_state(|_, _| {

@@ -4,7 +4,7 @@
 //! run a library's constructors before their turn.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::ptr::NonNull;
 
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
@@ -39,20 +39,6 @@ pub fn visit<T>(mut visitor: impl FnMut(&Module) -> ControlFlow<T>) -> Option<T>
     found
 }
 
-/// Keeps the library that holds `address` loaded, since we keep pointers into it.
-pub fn pin(address: NonNull<c_void>) {
-    let path = visit(|module| match module.contains(address.as_ptr()) {
-        true => ControlFlow::Break(module.path().to_owned()),
-        false => ControlFlow::Continue(()),
-    });
-    if let Some(path) = path.filter(|path| !path.is_empty()) {
-        // SAFETY: the library is loaded, and in use, so no code of it runs now.
-        unsafe {
-            libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE)
-        };
-    }
-}
-
 impl Module<'_> {
     /// Empty for the program.
     pub fn path(&self) -> &CStr {
@@ -66,7 +52,16 @@ impl Module<'_> {
     }
 
     pub fn is_ours(&self) -> bool {
-        self.contains(pin as *const c_void)
+        self.contains(Self::is_ours as *const c_void)
+    }
+
+    /// From its first loaded byte to its last.
+    pub fn addresses(&self) -> Range<usize> {
+        let start = self.segments(libc::PT_LOAD).map(|load| load.p_vaddr).min();
+        let end = self.segments(libc::PT_LOAD).map(|load| load.p_vaddr + load.p_memsz).max();
+        let absolute =
+            |offset: Option<u64>| self.0.dlpi_addr.wrapping_add(offset.unwrap_or(0)) as usize;
+        absolute(start)..absolute(end)
     }
 
     pub fn contains(&self, address: *const c_void) -> bool {

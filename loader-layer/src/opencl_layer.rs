@@ -1,0 +1,95 @@
+//! The route of `OPENCL_LAYERS`, which needs no preloading.
+
+use std::ffi::c_void;
+
+use xputrace_tracer::{calls, guarded};
+
+use crate::{Address, linker, routes, tables};
+
+const CL_INVALID_VALUE: i32 = -30;
+const CL_OUT_OF_HOST_MEMORY: i32 = -6;
+const CL_LAYER_API_VERSION: u32 = 0x4240;
+const CL_LAYER_NAME: u32 = 0x4241;
+const API_VERSION: [u8; 4] = 100_u32.to_ne_bytes();
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clGetLayerInfo(
+    query: u32,
+    capacity: usize,
+    value: *mut u8,
+    size: *mut usize,
+) -> i32 {
+    let answer: &[u8] = match query {
+        CL_LAYER_API_VERSION => &API_VERSION,
+        CL_LAYER_NAME => b"xputrace\0",
+        _ => return CL_INVALID_VALUE,
+    };
+    if !value.is_null() && capacity < answer.len() {
+        return CL_INVALID_VALUE;
+    }
+    // SAFETY: each pointer is null or valid to write, `value` for `capacity` bytes.
+    unsafe {
+        if !value.is_null() {
+            value.copy_from_nonoverlapping(answer.as_ptr(), answer.len());
+        }
+        if let Some(size) = size.as_mut() {
+            *size = answer.len();
+        }
+    }
+    0
+}
+
+/// ocl-icd calls only this one.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clInitLayer(
+    count: u32,
+    below: *const Option<Address>,
+    our_count: *mut u32,
+    ours: *mut *const Option<Address>,
+) -> i32 {
+    // SAFETY: the arguments are the loader's.
+    unsafe { initialise(count, below, our_count, ours) }
+}
+
+/// The Khronos loader skips a layer without this one. It does not go through the other, because
+/// an exported name may be bound to another layer's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clInitLayerWithProperties(
+    count: u32,
+    below: *const Option<Address>,
+    our_count: *mut u32,
+    ours: *mut *const Option<Address>,
+    _properties: *const c_void,
+) -> i32 {
+    // SAFETY: the arguments are the loader's.
+    unsafe { initialise(count, below, our_count, ours) }
+}
+
+/// # Safety
+/// `below` has `count` slots, and the other pointers are valid to write, unless any is null.
+unsafe fn initialise(
+    count: u32,
+    below: *const Option<Address>,
+    our_count: *mut u32,
+    ours: *mut *const Option<Address>,
+) -> i32 {
+    if below.is_null() || our_count.is_null() || ours.is_null() {
+        return CL_INVALID_VALUE;
+    }
+    // SAFETY: the caller vouches for the pointers, and the copy has as many slots.
+    let done = guarded(|| unsafe {
+        let slots = std::slice::from_raw_parts(below, count as usize).to_vec().leak();
+        // A preloaded copy has seen each call before it gets here.
+        if linker::preloaded_copy().is_none() {
+            let all = Vec::from_iter(0..slots.len());
+            tables::wrap_slots(
+                routes::below_layer(None),
+                calls::OPENCL_DISPATCH,
+                &all,
+                slots.as_mut_ptr(),
+            );
+        }
+        (*our_count, *ours) = (count, slots.as_ptr());
+    });
+    done.map_or(CL_OUT_OF_HOST_MEMORY, |()| 0)
+}

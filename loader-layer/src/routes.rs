@@ -1,0 +1,132 @@
+//! Routes: each is a set of real functions, to which the tracer passes calls and makes its own.
+
+use std::ffi::CStr;
+
+use xputrace_tracer::calls::{self, FUNCTION_COUNT};
+use xputrace_tracer::{Dispatch, Resolver};
+
+use crate::linker::{Library, Scope};
+use crate::list::List;
+use crate::{Address, entries, x86_64};
+
+pub type Route = &'static Dispatch;
+
+/// Where a route finds the functions that it has not been given.
+#[derive(Clone, Copy)]
+enum Source {
+    Symbols(Scope),
+    /// Pointers that the program got by way of `parent`, for one platform, driver or table.
+    Pointers {
+        parent: Route,
+        owner: u64,
+    },
+    /// What lies below a layer. The loader's symbols would lead back to us, except its own.
+    Layer(Option<Scope>),
+}
+
+impl Resolver for Source {
+    fn find(&self, name: &CStr) -> Option<Address> {
+        match *self {
+            Self::Symbols(scope) => {
+                let function = scope.find(name)?;
+                Scope::keep(&Library::at(function.as_ptr())?.path);
+                Some(function)
+            }
+            Self::Pointers { parent, .. } => parent.find(name),
+            Self::Layer(loader) => {
+                loader.filter(|_| name.to_bytes().starts_with(b"zel"))?.find(name)
+            }
+        }
+    }
+}
+
+struct Known {
+    source: &'static Source,
+    dispatch: Dispatch,
+    /// For a route of symbols, the library that they are in, unless that is the global scope.
+    library: Option<Library>,
+}
+
+static ROUTES: List<Known> = List::new();
+
+fn add(source: Source, library: Option<Library>) -> Route {
+    let source = &*Box::leak(Box::new(source));
+    &ROUTES.push(Known { source, dispatch: Dispatch::new(source), library }).dispatch
+}
+
+fn by_symbols(scope: Scope, library: Option<Library>) -> Route {
+    let known =
+        ROUTES.iter().find(|known| matches!(known.source, Source::Symbols(its) if *its == scope));
+    known.map_or_else(|| add(Source::Symbols(scope), library), |known| &known.dispatch)
+}
+
+/// To whatever follows us in the global scope: another preloaded tool, or the loader.
+pub fn global() -> Route {
+    by_symbols(Scope::NEXT, None)
+}
+
+/// To the library that holds `function`.
+pub fn to_library_of(function: Address) -> Option<Route> {
+    let library = Library::at(function.as_ptr())?;
+    Some(by_symbols(Scope::keep(&library.path)?, Some(library)))
+}
+
+pub fn leads_to(library: &Library) -> bool {
+    ROUTES.iter().any(|known| known.library.as_ref() == Some(library))
+}
+
+/// A root for the pointers that a loader hands to its layer.
+pub fn below_layer(loader: Option<Scope>) -> Route {
+    let known =
+        ROUTES.iter().find(|known| matches!(known.source, Source::Layer(its) if *its == loader));
+    known.map_or_else(|| add(Source::Layer(loader), None), |known| &known.dispatch)
+}
+
+pub fn is_below_layer(route: Route) -> bool {
+    match ROUTES.iter().find(|known| std::ptr::eq(&known.dispatch, route)).map(|known| known.source)
+    {
+        Some(Source::Pointers { parent, .. }) => is_below_layer(parent),
+        source => matches!(source, Some(Source::Layer(_))),
+    }
+}
+
+struct Wrapped {
+    parent: Route,
+    real: usize,
+    stub: usize,
+}
+
+static WRAPPED: [List<Wrapped>; FUNCTION_COUNT] = [const { List::new() }; FUNCTION_COUNT];
+
+/// A pointer that records the call and passes it to `real`. Pointers with the same `parent` and
+/// `owner` take the same handles, so the tracer may use one to serve a call to another.
+pub fn wrap(parent: Route, owner: u64, function: usize, real: Address) -> Address {
+    let is_same = |known: &&Wrapped| {
+        std::ptr::eq(known.parent, parent) && known.real == real.as_ptr() as usize
+    };
+    if let Some(known) = WRAPPED[function].iter().find(is_same) {
+        return Address::new(known.stub as *mut _).unwrap_or(real);
+    } else if crate::linker::is_ours(real) {
+        return real;
+    }
+    let is_sibling = |known: &&Known| matches!(*known.source, Source::Pointers { parent: its, owner: whose } if std::ptr::eq(its, parent) && whose == owner);
+    let mut siblings = ROUTES.iter().filter(is_sibling).map(|known| &known.dispatch);
+    let route = siblings.find(|route| route.bind(function, real)).unwrap_or_else(|| {
+        let route = add(Source::Pointers { parent, owner }, None);
+        route.bind(function, real);
+        route
+    });
+    let stub = x86_64::new_stub(entries::target(function, route)).unwrap_or_else(|| {
+        let name = calls::name(function).to_string_lossy();
+        xputrace_tracer::note_problem(&format!(
+            "some calls to {name} are missing: too many function pointers"
+        ));
+        real
+    });
+    WRAPPED[function].push(Wrapped {
+        parent,
+        real: real.as_ptr() as usize,
+        stub: stub.as_ptr() as usize,
+    });
+    stub
+}

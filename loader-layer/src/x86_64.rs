@@ -1,0 +1,179 @@
+//! The machine code that Rust cannot express: reading the caller's address, jumping on without a
+//! frame, and making function pointers that carry a context.
+//!
+//! A [`Target`]'s context reaches its function in a floating-point register, which these APIs
+//! hardly use, so the program's own arguments stay where they are.
+
+use std::arch::naked_asm;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicUsize, Ordering::*};
+
+use crate::Address;
+
+/// The last parameters of a target's function: `_: Unused, _: Unused, context: Context`.
+pub type Unused = f64;
+
+/// After at most two floats of the API's own, it lands in `xmm2`, `xmm3` or `xmm4`. All are set.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Context(f64);
+
+impl Context {
+    /// # Safety
+    /// The target's context must be a `&'static T`.
+    #[inline(always)]
+    pub unsafe fn get<T>(self) -> &'static T {
+        // SAFETY: the caller vouches for it.
+        unsafe { &*(self.0.to_bits() as *const T) }
+    }
+}
+
+/// Where a call goes. Returned in `rax` and `rdx`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Target {
+    context: usize,
+    function: usize,
+}
+
+impl Target {
+    pub fn new<T>(function: *const (), context: &'static T) -> Self {
+        Self { context: std::ptr::from_ref(context) as usize, function: function as usize }
+    }
+
+    /// Someone else's function, which will see the original caller.
+    pub fn direct(function: Address) -> Self {
+        Self { context: 0, function: function.as_ptr() as usize }
+    }
+}
+
+macro_rules! pass_r11_as_context {
+    () => {
+        "movq xmm2, r11; movq xmm3, r11; movq xmm4, r11"
+    };
+}
+pub(crate) use pass_r11_as_context;
+
+/// An exported function. While `$contexts[$slot]` is set, it goes straight to `$function` with
+/// that context. Otherwise [`choose`](crate::linked::choose) decides, by `$id` and the caller.
+macro_rules! export {
+    ($name:ident, $id:expr, $contexts:path, $slot:expr, $function:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                "mov r11, [rip + {contexts} + 8 * {slot}]",
+                "test r11, r11",
+                "jz 2f",
+                $crate::x86_64::pass_r11_as_context!(),
+                "jmp {function}",
+                "2: mov r11d, {id}",
+                "jmp {by_caller}",
+                contexts = sym $contexts,
+                slot = const $slot,
+                function = sym $function,
+                id = const $id,
+                by_caller = sym $crate::x86_64::by_caller,
+            )
+        }
+    };
+}
+pub(crate) use export;
+
+/// Takes the id in `r11`, and keeps every register that can hold an argument.
+#[unsafe(naked)]
+pub unsafe extern "C" fn by_caller() {
+    naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 72",
+        ".cfi_adjust_cfa_offset 72",
+        "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx",
+        "mov [rsp + 32], r8; mov [rsp + 40], r9; movq [rsp + 48], xmm0; movq [rsp + 56], xmm1",
+        "mov rdi, r11; mov rsi, [rsp + 72]",
+        "call {choose}",
+        "mov r11, rax; mov rax, rdx",
+        "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]; mov rcx, [rsp + 24]",
+        "mov r8, [rsp + 32]; mov r9, [rsp + 40]; movq xmm0, [rsp + 48]; movq xmm1, [rsp + 56]",
+        "add rsp, 72",
+        ".cfi_adjust_cfa_offset -72",
+        pass_r11_as_context!(),
+        "jmp rax",
+        ".cfi_endproc",
+        choose = sym crate::linked::choose,
+    )
+}
+
+/// What a hook of `dlsym` or `dlvsym` decided. Returned in `rax` and `rdx`.
+#[repr(C)]
+pub struct Decision {
+    pub answer: *mut c_void,
+    /// If not null, the real function, which is jumped to and so sees the original caller.
+    /// `RTLD_NEXT` and `RTLD_DEFAULT` depend on that.
+    pub forward_to: *const c_void,
+}
+
+/// `$hook` takes the three argument registers and the caller's address, and gives a [`Decision`].
+macro_rules! export_lookup {
+    ($name:ident, $hook:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "mov rcx, [rsp]",
+                "sub rsp, 24",
+                ".cfi_adjust_cfa_offset 24",
+                "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
+                "call {hook}",
+                "mov r11, rdx",
+                "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]",
+                "add rsp, 24",
+                ".cfi_adjust_cfa_offset -24",
+                "test r11, r11",
+                "jz 2f",
+                "jmp r11",
+                "2: ret",
+                ".cfi_endproc",
+                hook = sym $hook,
+            )
+        }
+    };
+}
+pub(crate) use export_lookup;
+
+/// Enough for a dozen copies of both APIs. Stubs are never freed, but each is made only once.
+const STUB_COUNT: usize = 8192;
+const STUB_BYTES: usize = 12;
+
+static TARGETS: [[AtomicUsize; 2]; STUB_COUNT] =
+    [const { [const { AtomicUsize::new(0) }; 2] }; STUB_COUNT];
+static STUBS_USED: AtomicUsize = AtomicUsize::new(0);
+
+/// The stubs are part of the library, because hardened systems forbid making code at run time.
+#[unsafe(naked)]
+unsafe extern "C" fn stubs() {
+    naked_asm!(
+        ".set xputrace_stub, 0",
+        ".rept {count}",
+        "lea rax, [rip + {targets} + 16 * xputrace_stub]",
+        // The long form of `jmp 2f`, so that all stubs have one size.
+        ".byte 0xe9; .long 2f - . - 4",
+        ".set xputrace_stub, xputrace_stub + 1",
+        ".endr",
+        "2: mov r11, [rax]",
+        pass_r11_as_context!(),
+        "jmp [rax + 8]",
+        count = const STUB_COUNT,
+        targets = sym TARGETS,
+    )
+}
+
+/// A function pointer that leads to `target`. `None` when all stubs are taken.
+pub fn new_stub(target: Target) -> Option<Address> {
+    let index = STUBS_USED.fetch_add(1, Relaxed);
+    let [context, function] = TARGETS.get(index)?;
+    // Whoever gives the pointer to another thread also makes these visible to it.
+    context.store(target.context, Relaxed);
+    function.store(target.function, Relaxed);
+    Address::new((stubs as *mut c_void).wrapping_byte_add(index * STUB_BYTES))
+}
