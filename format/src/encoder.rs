@@ -219,7 +219,13 @@ impl Encoder {
         body: &[u64],
     ) -> Result<(), Malformed> {
         match (header.tag()?, body) {
-            (Tag::Enter, [_, ..]) => carry.open.push([&[header.word()], body].concat()),
+            (Tag::Enter, [_, ..]) => {
+                // A run must not reach from before a call into a callback inside it.
+                if (carry.polls.as_ref()).is_some_and(|run| run.function != header.payload()) {
+                    self.end_polls(carry);
+                }
+                carry.open.push([&[header.word()], body].concat());
+            }
             (Tag::Exit | Tag::PollExit, _) => {
                 // An exit has no entry in a child that was forked inside a call.
                 if let Some(enter) = carry.open.pop() {
