@@ -13,7 +13,7 @@ use xputrace_format::{
 };
 
 use crate::builder::{Builder, FINISH};
-use crate::{folder_with, summary_json};
+use crate::{folder_with, run, summary_json};
 
 const MICRO: u64 = 1_000;
 const MILLI: u64 = 1_000_000;
@@ -310,4 +310,40 @@ fn without_a_sync_work_has_a_duration_and_no_place() {
     simulation.run([MILLI, 2 * MILLI, 3 * MILLI, 4 * MILLI], None);
     let totals = &summary_json(&simulation.folder())["totals"];
     assert_eq!([&totals["device_ns"], &totals["unplaced_commands"]], [MILLI, 1]);
+}
+
+fn any_word() -> impl Strategy<Value = u64> {
+    prop_oneof![0..3_u64, 0..SECOND, any::<u64>(), Just(u64::MAX)]
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 64, failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn nonsense_records_are_all_accounted_for(
+        ticks_per_second in any_word(),
+        valid_bits in prop::sample::select(&[0, 1, 32, 64, 65][..]),
+        rows in prop::collection::vec((0..3, prop::array::uniform7(any_word())), 0..40),
+    ) {
+        let mut simulation = Simulation::new(Clock { ticks_per_second, valid_bits, ..Clock::NARROW });
+        for &(kind, [sequence, at, start, end, seen, queued, call_end]) in &rows {
+            let [start, end, queued] = [start, end, queued].map(DeviceTicks);
+            let [at, seen, call_end] = [at, seen, call_end].map(HostTicks);
+            let submitted_by = Moment { at, ..Moment::default() };
+            simulation.records.push(match kind {
+                0 => DeviceRecord::ClockSync(ClockSync { ticks: start, before: at, after: seen, ..ClockSync::default() }),
+                _ => DeviceRecord::Finished(Finished {
+                    command: Command { sequence, submitted_by, ..Command::default() },
+                    start, end, seen,
+                    stages: (kind == 1).then_some(Stages { queued, submitted: end, call_end }),
+                    ..Finished::default()
+                }),
+            });
+        }
+        let folder = simulation.folder();
+        let totals = &summary_json(&folder)["totals"];
+        let found = ["device_commands", "untimed_commands"].map(|field| totals[field].as_u64().unwrap());
+        prop_assert_eq!(found[0] + found[1], rows.iter().filter(|row| row.0 > 0).count() as u64);
+        prop_assert!(run(&folder, "export trace -o out.json").status.success());
+    }
 }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use xputrace_format::record::Tag;
 use xputrace_format::{Command, DeviceRecord, HostTicks};
 
-use crate::builder::{Builder, FINISH};
+use crate::builder::{Builder, FINISH, QUERY};
 use crate::samples::{self, enqueue, finished, launch, with_opencl_device};
 use crate::{folder_with, run, transcript};
 
@@ -90,4 +90,21 @@ fn an_unusable_output_is_refused_and_the_trace_is_kept() {
         outputs.map(|output| transcript(&folder, &format!("export trace.json -o {output}")));
     assert_snapshot!(refusals.concat());
     assert_eq!(fs::read(&disguised).unwrap(), before);
+}
+
+#[test]
+fn polls_in_a_callback_stay_inside_their_caller() {
+    let mut trace = Builder::new("alpha", 1);
+    let poll = |trace: &mut Builder, start| {
+        trace.enter(QUERY, start, &[1]);
+        trace.record(Tag::PollExit, 1, &[start + 1_000]);
+    };
+    poll(&mut trace, 1_000);
+    trace.enter(FINISH, 3_000, &[1]);
+    poll(&mut trace, 4_000);
+    trace.exit(0, 6_000, &[]);
+    let slices = events(&export(&folder_with([trace])), "X");
+    let spans =
+        slices.iter().map(|slice| ["ts", "dur"].map(|field| slice[field].as_f64().unwrap()));
+    assert_eq!(Vec::from_iter(spans), [[0.0, 1.0], [3.0, 1.0], [2.0, 3.0]]);
 }
