@@ -8,5 +8,6 @@
 #[allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
 #[allow(clippy::undocumented_unsafe_blocks)]
 mod generated;
+pub mod npu;
 
 pub use generated::*;

@@ -9,6 +9,7 @@ use crate::event::EventUse;
 use crate::ffi::{Address, Callback};
 use crate::launch::{Launch, MultipleLaunch};
 use crate::memory::Pointer;
+use crate::npu::Inference;
 use crate::transfer::{Fill, Transfer};
 use crate::truth::{Line, Quoted, Rule};
 
@@ -23,6 +24,7 @@ pub struct Command {
 pub enum Operation {
     Launch(Launch),
     MultipleLaunch(Box<MultipleLaunch>),
+    Inference(Box<Inference>),
     Transfer(Box<Transfer>),
     Fill(Box<Fill>),
     /// A prefetch or advice. All memory is equally near, so it only has to exist.
@@ -118,6 +120,13 @@ impl Operation {
         matches!(self, Self::Launch(_) | Self::MultipleLaunch(_))
     }
 
+    pub fn least_ns(&self) -> u64 {
+        match self {
+            Self::Inference(inference) => inference.least_ns(),
+            _ => self.launches().iter().map(Launch::least_ns).fold(0, u64::saturating_add),
+        }
+    }
+
     /// The launches that run, as far as memory says now.
     pub fn launches(&self) -> &[Launch] {
         match self {
@@ -136,6 +145,7 @@ impl Operation {
         match self {
             Self::Launch(_) => "kernel",
             Self::MultipleLaunch(_) => "kernels",
+            Self::Inference(inference) => inference.kind(),
             Self::Transfer(transfer) => transfer.kind,
             Self::Fill(_) => "fill",
             Self::Hint { kind, .. } | Self::Barrier { kind } | Self::Replay { kind, .. } => kind,
@@ -159,6 +169,7 @@ impl Operation {
                 let name = |launch: &Launch| Quoted(&launch.kernel.name()).to_string();
                 line.array("names", multiple.chosen().iter().map(name))
             }
+            Self::Inference(inference) => inference.describe(line),
             Self::Transfer(transfer) => line.value("bytes", transfer.bytes()),
             Self::Fill(fill) => line.value("bytes", fill.bytes),
             Self::Hint { bytes, .. } => line.value("bytes", bytes),

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use ze_sys::*;
 
-use crate::{os, stable_hash};
+use crate::{npu, os, stable_hash};
 
 pub struct Config {
     /// The library's file name, which tells copies of the driver apart.
@@ -27,6 +27,7 @@ pub struct Config {
     pub ddi_handles: bool,
     pub quarantine: usize,
     pub ring: usize,
+    pub npu: Option<npu::Settings>,
     /// One message for each variable that has a bad value, and so kept its default.
     pub errors: Vec<String>,
 }
@@ -60,8 +61,16 @@ impl Config {
         let mut variables = Variables { lookup, errors: Vec::new() };
         // Wider than kernel stamps, so that mixing the widths shows, and minutes from their wrap.
         let start_tick = 0x3_0000_0000 + stable_hash(&library) % 0x1000_0000;
+        let is_npu = variables.switch("NPU", library.contains("npu"));
         Self {
             library,
+            npu: is_npu.then(|| npu::Settings {
+                graph_minor: variables
+                    .read("GRAPH_VERSION", "a version such as 1.8", parse_minor)
+                    .map_or(18, u32::from),
+                has_driver_extension: variables.switch("NPU_DRIVER_EXTENSION", false),
+                cache: variables.read("NPU_CACHE", "a path", |text| Some(text.into())),
+            }),
             truth: variables.read("TRUTH", "a path", |text| Some(text.into())),
             devices: variables.number("DEVICES", 1..=16, 1) as u32,
             tiles: variables.number("TILES", 1..=8, 1) as u32,
@@ -71,12 +80,13 @@ impl Config {
                 drift_ppm: variables.ppm("DRIFT_PPM"),
                 wander_ppm: variables.ppm("WANDER_PPM"),
                 wander_ms: variables.number("WANDER_MS", 1..=86_400_000, 1000),
-                global_bits: variables.number("GLOBAL_BITS", 8..=64, 36) as u32,
+                global_bits: variables.number("GLOBAL_BITS", 8..=64, if is_npu { 64 } else { 36 })
+                    as u32,
                 kernel_bits: variables.number("KERNEL_BITS", 8..=64, 32) as u32,
             },
             hide_bits: variables.switch("HIDE_BITS", false),
             hide_resolution: variables.switch("HIDE_RESOLUTION", false),
-            kernel_timestamps: variables.switch("KERNEL_TIMESTAMPS", true),
+            kernel_timestamps: variables.switch("KERNEL_TIMESTAMPS", !is_npu),
             reset_keeps_stamps: variables.switch("RESET_KEEPS_STAMPS", false),
             overlap: variables.number("OVERLAP", 0..=64, 0) as usize,
             seed: variables.number("SEED", 0..=u64::MAX, 1),
@@ -167,8 +177,12 @@ fn parse_fault(text: &str) -> Option<(String, Fault)> {
     Some((name.to_owned(), Fault { result, from_call }))
 }
 
+fn parse_minor(version: &str) -> Option<u16> {
+    version.strip_prefix("1.")?.parse().ok()
+}
+
 fn parse_version(text: &str) -> Option<ze_api_version_t> {
-    let minor: u16 = text.strip_prefix("1.")?.parse().ok()?;
+    let minor = parse_minor(text)?;
     Some(ZE_API_VERSION_1_0 + u32::from(minor)).filter(|&version| version <= ZE_API_VERSION_CURRENT)
 }
 

@@ -95,6 +95,9 @@ impl Device {
 }
 
 pub fn driver_uuid() -> [u8; 16] {
+    if crate::npu::is_npu() {
+        return crate::npu::DRIVER_UUID;
+    }
     (u128::from(stable_hash(&config().library)) << 64).to_be_bytes()
 }
 

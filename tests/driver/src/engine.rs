@@ -12,7 +12,7 @@ use crate::counter::FOREVER;
 use crate::device::{Device, Group, QUEUES_PER_GROUP};
 use crate::event::{EventUse, Interval, Timestamps};
 use crate::ffi::{Ref, Status, defined, require};
-use crate::launch::{Launch, stay_busy_until};
+use crate::launch::stay_busy_until;
 use crate::truth::{self, Hex, Line};
 use crate::worker::{Ticket, Worker};
 use crate::{lock, os};
@@ -194,8 +194,7 @@ impl Executor {
         }
         let timed_signal =
             signal.as_ref().filter(|signal| signal.event.timestamps != Timestamps::None);
-        let least_ns =
-            operation.launches().iter().map(Launch::least_ns).fold(0, u64::saturating_add);
+        let least_ns = operation.least_ns();
         let needs_clock = timed_signal.is_some()
             || truth::enabled()
             || least_ns > 0
@@ -226,6 +225,7 @@ impl Executor {
                     launch.run();
                 }
             }
+            Operation::Inference(inference) => _ = inference.run(),
             Operation::Transfer(transfer) => _ = transfer.run(),
             Operation::Fill(fill) => _ = fill.run(),
             Operation::Hint { memory, bytes, .. } => _ = memory.open(*bytes),

@@ -20,6 +20,7 @@ mod kernel;
 mod launch;
 mod list;
 mod memory;
+mod npu;
 mod os;
 mod program;
 mod quarantine;

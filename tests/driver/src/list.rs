@@ -109,6 +109,9 @@ impl Object<List> {
             self.check_signal(signal)?;
         }
         waits.iter().for_each(|wait| self.report_if_foreign(&wait.event));
+        if let (Mode::Immediate(engine), true) = (&self.mode, crate::npu::is_npu()) {
+            engine.wait_idle(crate::counter::FOREVER);
+        }
         // Made last, because it moves a counter-based event, which a refused append must not do.
         let command = |operation, waits| Command {
             operation,

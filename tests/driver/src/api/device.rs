@@ -8,6 +8,7 @@ use crate::counter::FOREVER;
 use crate::device::*;
 use crate::engine::Engine;
 use crate::ffi::*;
+use crate::npu::{self, is_npu};
 use crate::os;
 
 pub const NAME: &str = "xputrace software device";
@@ -28,10 +29,11 @@ pub fn properties(device: &Device, stype: ze_structure_type_t) -> ze_device_prop
     let unless = |hidden, value| if hidden { 0 } else { value };
     ze_device_properties_t {
         stype,
-        type_: ZE_DEVICE_TYPE_GPU,
+        type_: if is_npu() { ZE_DEVICE_TYPE_VPU } else { ZE_DEVICE_TYPE_GPU },
         vendorId: VENDOR_ID,
-        deviceId: DEVICE_ID,
-        flags: unless(device.tile.is_none(), ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE),
+        deviceId: if is_npu() { npu::DEVICE_ID } else { DEVICE_ID },
+        flags: unless(device.tile.is_none(), ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE)
+            | unless(!is_npu(), ZE_DEVICE_PROPERTY_FLAG_INTEGRATED),
         subdeviceId: device.tile.unwrap_or(0),
         coreClockRate: CORE_MHZ,
         maxMemAllocSize: MAX_ALLOCATION_BYTES as u64,
@@ -52,7 +54,7 @@ pub fn properties(device: &Device, stype: ze_structure_type_t) -> ze_device_prop
             config.clock.kernel_bits,
         ),
         uuid: ze_device_uuid_t { id: device.uuid() },
-        name: c_array(NAME),
+        name: c_array(if is_npu() { npu::DEVICE_NAME } else { NAME }),
         ..Default::default()
     }
 }

@@ -10,6 +10,7 @@ use crate::context::{Context, default_context};
 use crate::device::{Device, Driver, driver, driver_uuid, roots};
 use crate::ffi::*;
 use crate::memory::Allocation;
+use crate::npu::{self, is_npu};
 use crate::truth::Rule;
 
 /// 1.0.1 in Intel's encoding: a byte each for major and minor, then the build.
@@ -34,6 +35,10 @@ fn extensions() -> Vec<ze_driver_extension_properties_t> {
         (ZE_RECORD_REPLAY_GRAPH_EXT_NAME, 0),
         (b"ZEX_counter_based_event", 0),
     ];
+    let of_npu = if is_npu() { npu::extensions() } else { Vec::new() };
+    if is_npu() {
+        extensions = of_npu.iter().map(|(name, minor)| (&name[..], *minor)).collect();
+    }
     if config().ddi_handles {
         extensions.push((ZE_DRIVER_DDI_HANDLES_EXT_NAME, 1));
     }
@@ -52,7 +57,8 @@ fn create_context(desc: &In<ze_context_desc_t>, context: &Out<Handle<Context>>) 
 entry_points!(
     fn zeInit(flags: ze_init_flags_t) -> Status {
         defined(flags, 0x3)?;
-        require(flags != ZE_INIT_FLAG_VPU_ONLY, ZE_RESULT_ERROR_UNINITIALIZED)
+        let other = if is_npu() { ZE_INIT_FLAG_GPU_ONLY } else { ZE_INIT_FLAG_VPU_ONLY };
+        require(flags != other, ZE_RESULT_ERROR_UNINITIALIZED)
     }
 
     fn zeInitDrivers(
@@ -62,7 +68,9 @@ entry_points!(
     ) -> Status {
         let flags = desc.get()?.flags;
         require(flags != 0, ZE_RESULT_ERROR_INVALID_ENUMERATION)?;
-        let wanted = (flags & ZE_INIT_DRIVER_TYPE_FLAG_GPU != 0).then(|| driver().handle());
+        let own =
+            if is_npu() { ZE_INIT_DRIVER_TYPE_FLAG_NPU } else { ZE_INIT_DRIVER_TYPE_FLAG_GPU };
+        let wanted = (flags & own != 0).then(|| driver().handle());
         drivers.list(&count, wanted.as_slice())
     }
 
@@ -118,6 +126,9 @@ entry_points!(
         function: Out<Address>,
     ) -> Status {
         driver.get()?;
+        if is_npu() {
+            return function.set_with(|| npu::find_table(name.text()?));
+        }
         let name = name.text()?.to_string_lossy();
         function.set_with(|| {
             let is_known = name == "zexCounterBasedEventCreate2" && !config().is_missing(&name);

@@ -12,7 +12,7 @@ use crate::ffi::*;
 use crate::kernel::{Kernel, checked_group_size};
 use crate::launch::Launch;
 use crate::list::{List, MutableCommand};
-use crate::lock;
+use crate::{lock, npu};
 
 const INVALID: ze_result_t = ZE_RESULT_ERROR_INVALID_ARGUMENT;
 
@@ -32,6 +32,9 @@ fn next_id(
     flags: ze_mutable_command_exp_flags_t,
     kernels: Vec<Ref<Kernel>>,
 ) -> Status<u64> {
+    if npu::is_npu() {
+        return npu::next_command_id(list);
+    }
     defined(flags, 0xff)?;
     require(flags & !SUPPORTED == 0, ZE_RESULT_ERROR_UNSUPPORTED_ENUMERATION)?;
     require(list.as_regular()?.is_mutable, INVALID)?;
@@ -135,6 +138,9 @@ entry_points!(
     ) -> Status {
         let list = list.get()?;
         desc.get()?;
+        if npu::is_npu() {
+            return npu::update_commands(list, &desc);
+        }
         desc.chain().try_for_each(|link| {
             None.or_else(|| Some(update_argument(list, link.read()?)))
                 .or_else(|| Some(update_group_count(list, link.read()?)))

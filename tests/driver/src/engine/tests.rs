@@ -8,6 +8,7 @@ use crate::event::tests::{counter_based_event, is_signalled, timed_event};
 use crate::ffi::{In, Object};
 use crate::kernel::Kernel;
 use crate::launch::Groups;
+use crate::launch::Launch;
 use crate::memory::Pointer;
 use crate::memory::tests::allocate;
 use crate::program::Program;

@@ -10,7 +10,7 @@ mod pointer;
 
 pub use abi::{Fits, Reply};
 pub use object::{Handle, Kind, Object, Ref};
-pub use pointer::{Address, Callback, In, Out, c_array};
+pub use pointer::{Address, Callback, Extension, In, Out, c_array};
 
 use ze_sys::*;
 

@@ -136,6 +136,10 @@ impl<T> Copy for Handle<T> {}
 impl<T: Kind> Handle<T> {
     pub const NULL: Self = Self(std::ptr::null());
 
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
     /// Gives the application a reference, which `destroy` takes back.
     pub fn give(object: Ref<T>) -> Self {
         Self(Arc::into_raw(object))
