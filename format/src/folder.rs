@@ -11,6 +11,10 @@ use crate::FILE_EXTENSION;
 pub const OUTPUT_VARIABLE: &str = "XPUTRACE_OUTPUT";
 /// Processes that share its value write one trace.
 pub const RUN_VARIABLE: &str = "XPUTRACE_RUN";
+/// Set to anything but `0`, it has sources and binaries saved in [`KERNELS_FOLDER`].
+pub const DUMP_KERNELS_VARIABLE: &str = "XPUTRACE_DUMP_KERNELS";
+/// Within the trace's folder.
+pub const KERNELS_FOLDER: &str = "kernels";
 
 pub fn new_run_id() -> String {
     format!("{:016x}", random())

@@ -51,7 +51,7 @@ pub use reader::{
     TraceFile, Value, Warning,
 };
 pub use units::{
-    DeviceId, DeviceTicks, FunctionId, HostNanos, HostTicks, LabelId, QueueId, ThreadId,
+    DeviceId, DeviceTicks, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId,
 };
 pub use xputrace_schema as schema;
 

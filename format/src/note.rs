@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceId, FunctionId, HostNanos, HostTicks, LabelId, QueueId, ThreadId};
+use crate::{DeviceId, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "note", rename_all = "snake_case")]
@@ -30,6 +30,7 @@ pub enum Note {
     Device(Device),
     Queue(Queue),
     Label(Label),
+    Module(Module),
     /// Something that the user must know to trust the trace.
     Problem {
         text: String,
@@ -128,6 +129,93 @@ pub struct Label {
     pub category: Category,
     /// A kernel's name as its driver spells it, or else the function that made the command.
     pub name: String,
+    /// Kernels of one name get a label for each module, and for each set of facts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<ModuleId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    /// Copies get a label for each pair of memory kinds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
+}
+
+/// What the compiler made of a kernel. Each is absent if the driver does not tell.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(default)]
+pub struct Resources {
+    /// Work items to a sub-group.
+    pub simd_width: Option<u64>,
+    pub spill_bytes: Option<u64>,
+    pub private_bytes: Option<u64>,
+    /// What the kernel declares, without what its arguments add.
+    pub local_bytes: Option<u64>,
+}
+
+/// Where a copy reads, and where it writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Route {
+    pub from: MemoryKind,
+    pub to: MemoryKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MemoryKind {
+    /// Host memory that no driver allocated, such as `malloc`'s.
+    Plain,
+    /// Host memory of the driver's, and OpenCL buffers that were asked to lie on the host.
+    Host,
+    /// Other OpenCL buffers too.
+    Device,
+    /// SVM too.
+    Shared,
+    Image,
+    #[serde(other)]
+    Unknown,
+}
+
+/// One build of a Level Zero module, or of an OpenCL program for one device, failed or not.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Module {
+    pub id: ModuleId,
+    pub device: Option<DeviceId>,
+    /// The call that built it, by its name, thread and start. A build for several OpenCL devices
+    /// gives modules that share these.
+    pub function: String,
+    pub thread: ThreadId,
+    pub start: HostTicks,
+    /// Later than the call's end if the build was asynchronous. Absent if that was not seen.
+    pub end: Option<HostTicks>,
+    pub failed: bool,
+    pub input: Input,
+    /// Of the input, in 16 hexadecimal digits. It covers the inputs of a link, and the headers of a
+    /// compile that were given as programs.
+    pub source_hash: Option<String>,
+    /// Of the device's code, where the driver hands that out with no side effect.
+    pub binary_hash: Option<String>,
+    pub options: String,
+    /// The compiled modules that were linked into this one.
+    pub linked: Vec<ModuleId>,
+    /// Cut short if it is long. It quotes no source unless kernels are dumped.
+    pub log: String,
+}
+
+/// What a module was made from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    Source,
+    /// SPIR-V, as a rule.
+    Intermediate,
+    Binary,
+    /// Other modules.
+    Link,
+    #[default]
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -25,4 +25,5 @@ units! {
     DeviceId(u32);
     QueueId(u32);
     LabelId(u32);
+    ModuleId(u32);
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use xputrace_schema::Entry;
 
 use super::{HostClock, Schema};
-use crate::note::{ClockPair, Device, Label, Library, Loader, Note, Process, Queue};
-use crate::{DeviceId, FunctionId, HostTicks, LabelId, QueueId, ThreadId};
+use crate::note::{ClockPair, Device, Label, Library, Loader, Module, Note, Process, Queue};
+use crate::{DeviceId, FunctionId, HostTicks, LabelId, ModuleId, QueueId, ThreadId};
 
 /// In a damaged file, any id may lack its definition.
 #[derive(Default)]
@@ -20,6 +20,7 @@ pub struct Definitions {
     pub devices: BTreeMap<DeviceId, Device>,
     pub queues: BTreeMap<QueueId, Queue>,
     pub labels: BTreeMap<LabelId, Label>,
+    pub modules: BTreeMap<ModuleId, Module>,
     pub problems: BTreeSet<String>,
     /// When the process exited. `None` if it was killed, ran another program, or still runs.
     pub end: Option<HostTicks>,
@@ -65,6 +66,7 @@ impl Definitions {
             Note::Device(device) => drop(self.devices.insert(device.id, device)),
             Note::Queue(queue) => drop(self.queues.insert(queue.id, queue)),
             Note::Label(label) => drop(self.labels.insert(label.id, label)),
+            Note::Module(module) => drop(self.modules.insert(module.id, module)),
             Note::Problem { text } => drop(self.problems.insert(text)),
             Note::End { at } => self.end = self.end.max(Some(at)),
             Note::Unknown => {}

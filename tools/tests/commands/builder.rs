@@ -116,7 +116,7 @@ impl Builder {
 
     pub fn label(&mut self, id: u32, category: Category, name: &str) {
         let (id, name) = (LabelId(id), name.into());
-        self.note(Note::Label(Label { id, category, name }));
+        self.note(Note::Label(Label { id, category, name, ..Label::default() }));
     }
 
     /// Leaves the calls that are open on the thread so far unfinished.
