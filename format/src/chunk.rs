@@ -7,9 +7,12 @@
 //! descriptor: kind, stored size, size when decompressed, CRC-32 of the stored bytes (each a u32)
 //! ```
 //!
-//! Each section is one zstd frame.
+//! Each section is one or more zstd frames.
 
 use std::io;
+
+use zstd::bulk::Compressor;
+use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 use crate::{HostTicks, Malformed, ThreadId};
 
@@ -120,23 +123,47 @@ impl ChunkHeader {
     }
 }
 
-impl Section {
-    /// Appends the compressed `bytes` to `out`.
-    pub fn pack(
-        kind: u32,
-        bytes: &[u8],
-        compressor: &mut zstd::bulk::Compressor,
-        out: &mut Vec<u8>,
-    ) -> io::Result<Self> {
-        let start = out.len();
-        out.reserve(zstd::zstd_safe::compress_bound(bytes.len()));
-        let mut cursor = io::Cursor::new(&mut *out);
-        cursor.set_position(start as u64);
-        let stored_bytes = compressor.compress_to_buffer(bytes, &mut cursor)? as u32;
-        let checksum = crc32fast::hash(&out[start..]);
-        Ok(Self { kind, stored_bytes, bytes: bytes.len() as u32, checksum })
+/// Compresses sections.
+pub(crate) struct Packer {
+    general: Compressor<'static>,
+    for_noise: Compressor<'static>,
+}
+
+impl Packer {
+    pub fn new() -> io::Result<Self> {
+        let mut for_noise = Compressor::new(1)?;
+        // So long a step between attempts to match leaves Huffman coding alone, at thrice the speed.
+        for_noise.set_parameter(CParameter::TargetLength(1 << 16))?;
+        for_noise.set_parameter(CParameter::HashLog(6))?;
+        for_noise.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable))?;
+        Ok(Self { general: Compressor::new(1)?, for_noise })
     }
 
+    /// Appends the compressed `bytes`, of which the last `noise_size` have no repeats, to `out`.
+    pub fn pack(
+        &mut self,
+        kind: u32,
+        bytes: &[u8],
+        noise_size: usize,
+        out: &mut Vec<u8>,
+    ) -> io::Result<Section> {
+        let start = out.len();
+        let (general, noise) =
+            bytes.split_at(bytes.len() - if noise_size < 1024 { 0 } else { noise_size });
+        for (compressor, part) in [(&mut self.general, general), (&mut self.for_noise, noise)] {
+            if !part.is_empty() {
+                out.reserve(zstd::zstd_safe::compress_bound(part.len()));
+                let (end, mut cursor) = (out.len(), io::Cursor::new(&mut *out));
+                cursor.set_position(end as u64);
+                compressor.compress_to_buffer(part, &mut cursor)?;
+            }
+        }
+        let (stored_bytes, checksum) = ((out.len() - start) as u32, crc32fast::hash(&out[start..]));
+        Ok(Section { kind, stored_bytes, bytes: bytes.len() as u32, checksum })
+    }
+}
+
+impl Section {
     pub fn unpack(
         &self,
         stored: &[u8],

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use crate::chunk::{self, ChunkHeader, Origin, Section};
-use crate::columns::TableWriter;
+use crate::chunk::{self, ChunkHeader, Origin, Packer};
+use crate::columns::{Layout, Shape, TableWriter};
 use crate::note::Note;
 use crate::record::{self, Header, Tag};
 use crate::ring::Checkpoint;
@@ -65,7 +65,7 @@ pub struct Encoder {
     previous_end: u64,
     earliest: u64,
     latest: u64,
-    compressor: zstd::bulk::Compressor<'static>,
+    packer: Packer,
     section: Vec<u8>,
     packed: Vec<u8>,
 }
@@ -80,7 +80,7 @@ impl Encoder {
             previous_end: 0,
             earliest: 0,
             latest: 0,
-            compressor: zstd::bulk::Compressor::new(1)?,
+            packer: Packer::new()?,
             section: Vec::new(),
             packed: Vec::new(),
         })
@@ -136,8 +136,16 @@ impl Encoder {
                 && let Some((exit, exit_body, after)) = record::split_first(after)
                 && (exit.is(Tag::Exit) || exit.is(Tag::PollExit))
             {
-                self.add_call(carry, header, body, exit, exit_body)?;
-                rest = after;
+                rest = if exit.is(Tag::Exit)
+                    && carry.polls.is_none()
+                    && !body.is_empty()
+                    && !exit_body.is_empty()
+                {
+                    &rest[self.add_calls(header, exit, rest, beyond)..]
+                } else {
+                    self.add_call(carry, header, body, exit, exit_body)?;
+                    after
+                };
                 continue;
             }
             if header.is(Tag::Thread) {
@@ -153,6 +161,37 @@ impl Encoder {
             carry.now = self.previous_end;
         }
         Ok(words.len() - rest.len())
+    }
+
+    /// The fast path: takes the calls at the start of `words` that have the same two headers as
+    /// the first, short of the last `beyond` words. Returns how many words they took.
+    #[inline(always)]
+    fn add_calls(&mut self, enter: Header, exit: Header, words: &[u64], beyond: usize) -> usize {
+        let (at, stride) = (enter.words(), enter.words() + exit.words());
+        let is_alike = |call: &&[u64]| call[0] == enter.word() && call[at] == exit.word();
+        // In pieces that stay in the nearest cache between the passes over them.
+        let others =
+            words.get(stride..words.len() - beyond).unwrap_or_default().chunks_exact(stride);
+        let rows = 1 + others.take(128).take_while(is_alike).count();
+        if self.events.is_empty() {
+            self.span(words[1], words[1]);
+        }
+        let shape =
+            Shape { kind: event::CALL, id: enter.payload(), width: stride as u32 - 1, plain: 3 };
+        let buffer = self.events.buffer(Layout { shape, exit: at as u32 }, rows);
+        let first = buffer.len();
+        buffer.extend_from_slice(&words[..rows * stride]);
+        let (mut previous_end, mut earliest, mut latest) =
+            (self.previous_end, self.earliest, self.latest);
+        for (row, call) in buffer[first..].chunks_exact_mut(stride).zip(words.chunks_exact(stride))
+        {
+            let (start, end) = (call[1], call[at + 1].max(call[1]));
+            (row[0], row[1]) = (start.wrapping_sub(previous_end), end - start);
+            (row[at], row[at + 1]) = (exit.payload().into(), 0);
+            (previous_end, earliest, latest) = (end, earliest.min(start), latest.max(end));
+        }
+        (self.previous_end, self.earliest, self.latest) = (previous_end, earliest, latest);
+        rows * stride
     }
 
     #[inline(always)]
@@ -322,23 +361,21 @@ impl Encoder {
         self.packed.clear();
         for kind in [chunk::NOTES, chunk::EVENTS, chunk::DEVICE_RECORDS] {
             self.section.clear();
-            match kind {
-                chunk::NOTES if !self.notes.is_empty() => self.section.append(&mut self.notes),
+            let noise_size = match kind {
+                chunk::NOTES if !self.notes.is_empty() => {
+                    self.section.append(&mut self.notes);
+                    0
+                }
                 chunk::EVENTS if !self.events.is_empty() => {
                     self.section.extend(self.origin.to_le_bytes());
-                    self.events.finish(&mut self.section);
+                    self.events.finish(&mut self.section)
                 }
                 chunk::DEVICE_RECORDS if !self.device_records.is_empty() => {
-                    self.device_records.finish(&mut self.section);
+                    self.device_records.finish(&mut self.section)
                 }
                 _ => continue,
-            }
-            sections.push(Section::pack(
-                kind,
-                &self.section,
-                &mut self.compressor,
-                &mut self.packed,
-            )?);
+            };
+            sections.push(self.packer.pack(kind, &self.section, noise_size, &mut self.packed)?);
         }
         if !sections.is_empty() {
             ChunkHeader { origin, first: HostTicks(first), last: HostTicks(last), sections }

@@ -18,14 +18,17 @@ use crate::session::Session;
 /// A thread wakes the flusher each time it has written this much.
 const WAKE_WORDS: u64 = CAPACITY_WORDS as u64 / 4;
 
-struct NoRing(Writer);
-// SAFETY: a writer without a ring never changes.
-unsafe impl Sync for NoRing {}
-static NO_RING: NoRing = NoRing(Writer::without_ring());
+thread_local!(static THREAD: Cell<ThreadId> = const { Cell::new(ThreadId(0)) });
 
-thread_local! {
-    static WRITER: Cell<&'static Writer> = const { Cell::new(&NO_RING.0) };
-    static THREAD: Cell<ThreadId> = const { Cell::new(ThreadId(0)) };
+/// The writer of the ring that this thread owns.
+#[inline(always)]
+fn own_writer() -> Option<&'static Writer> {
+    // SAFETY: the word is zero, or has been set by `set_own_writer`.
+    unsafe { (threads::own_word() as *const Writer).as_ref() }
+}
+
+fn set_own_writer(writer: Option<&'static Writer>) {
+    threads::set_own_word(writer.map_or(0, |writer| std::ptr::from_ref(writer) as usize));
 }
 
 /// What to count if a record has to be dropped: an index into [`Ring::lost`].
@@ -48,7 +51,7 @@ impl Call {
     /// The entry is in the ring before the driver is called, so a crash or hang shows it.
     #[inline(always)]
     pub fn enter<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
-        let writer = with_room(WRITER.get(), Counted::AsCall);
+        let writer = with_room(own_writer(), Counted::AsCall);
         let start = clock::now();
         if let Some(writer) = writer {
             let record = writer.next_record();
@@ -67,7 +70,9 @@ impl Call {
     #[inline(always)]
     pub fn exit(self, tag: Tag, status: u32, contents: impl FnOnce(&mut Capture)) -> u64 {
         let end = clock::now();
-        if let Some(writer) = self.writer.and_then(|writer| with_room(writer, Counted::Already)) {
+        if let Some(writer) =
+            self.writer.and_then(|writer| with_room(Some(writer), Counted::Already))
+        {
             let record = writer.next_record();
             // SAFETY: the writer has room for the longest record, which `Capture` stays within.
             unsafe {
@@ -89,7 +94,7 @@ impl Call {
 
 #[inline]
 pub(crate) fn record_device(record: &DeviceRecord) {
-    if let Some(writer) = with_room(WRITER.get(), Counted::AsDeviceRecord) {
+    if let Some(writer) = with_room(own_writer(), Counted::AsDeviceRecord) {
         let (start, mut words) = (writer.next_record(), 1);
         // SAFETY: the writer has room, and a row is a few dozen words at most.
         unsafe {
@@ -104,7 +109,7 @@ pub(crate) fn record_device(record: &DeviceRecord) {
 }
 
 pub(crate) fn record_note(note: &Note) {
-    if let Some(writer) = with_room(WRITER.get(), Counted::AsDeviceRecord) {
+    if let Some(writer) = with_room(own_writer(), Counted::AsDeviceRecord) {
         append_note(writer, note);
     }
 }
@@ -127,8 +132,8 @@ fn append(writer: &Writer, tag: Tag, payload: u32, body: &[u64]) {
 }
 
 #[inline(always)]
-fn with_room(writer: &'static Writer, counted: Counted) -> Option<&'static Writer> {
-    if writer.has_room() { Some(writer) } else { make_room(counted) }
+fn with_room(writer: Option<&'static Writer>, counted: Counted) -> Option<&'static Writer> {
+    writer.filter(|writer| writer.has_room()).or_else(|| make_room(counted))
 }
 
 /// The slow path: a thread's first record, a flusher to wake, or a full ring.
@@ -137,7 +142,7 @@ fn with_room(writer: &'static Writer, counted: Counted) -> Option<&'static Write
 fn make_room(counted: Counted) -> Option<&'static Writer> {
     let session = Session::recording()?;
     guarded(|| {
-        let ring = match WRITER.get().ring() {
+        let ring = match own_writer().and_then(Writer::ring) {
             Some(ring) => ring,
             None => attach(session)?,
         };
@@ -178,7 +183,7 @@ thread_local! {
 fn attach(session: &'static Session) -> Option<&'static Ring> {
     let ring = session.rings.take()?;
     ring.writer.allow(0);
-    WRITER.set(ring.writer);
+    set_own_writer(Some(ring.writer));
     THREAD.set(threads::id());
     IS_NEW.set(true);
     Some(ring)
@@ -186,7 +191,8 @@ fn attach(session: &'static Session) -> Option<&'static Ring> {
 
 /// Gives the ring back as the thread ends. A later call from a destructor takes one again.
 pub(crate) extern "C" fn detach(_: *mut c_void) {
-    let ring = WRITER.replace(&NO_RING.0).ring();
+    let ring = own_writer().and_then(Writer::ring);
+    set_own_writer(None);
     if let (Some(ring), Some(session)) = (ring, Session::existing()) {
         guarded(|| {
             session.rings.give_back(ring);
@@ -197,5 +203,5 @@ pub(crate) extern "C" fn detach(_: *mut c_void) {
 
 /// Sends this thread's next record down the slow path.
 pub(crate) fn interrupt_this_thread() {
-    WRITER.get().allow(0);
+    own_writer().inspect(|writer| writer.allow(0));
 }

@@ -118,16 +118,6 @@ impl Ring {
 }
 
 impl Writer {
-    pub const fn without_ring() -> Self {
-        Self {
-            position: Cell::new(0),
-            limit: Cell::new(0),
-            data: Cell::new(std::ptr::null_mut()),
-            head: Cell::new(std::ptr::null()),
-            ring: Cell::new(None),
-        }
-    }
-
     pub fn ring(&self) -> Option<&'static Ring> {
         self.ring.get()
     }

@@ -18,7 +18,6 @@ pub fn choose() {
 
 #[inline(always)]
 pub fn now() -> HostTicks {
-    #[cfg(target_arch = "x86_64")]
     if USE_CYCLE_COUNTER.load(Relaxed) {
         // SAFETY: every x86-64 processor has the instruction.
         return HostTicks(unsafe { std::arch::x86_64::_rdtsc() });
@@ -27,6 +26,7 @@ pub fn now() -> HostTicks {
 }
 
 #[cold]
+#[inline(never)]
 fn system_now() -> HostTicks {
     HostTicks(read(libc::CLOCK_MONOTONIC_RAW))
 }

@@ -6,6 +6,46 @@ use std::mem::MaybeUninit;
 
 use xputrace_format::ThreadId;
 
+// One word of thread-local storage, in the initial-exec model, which stable Rust cannot ask for.
+// `thread_local!` in a shared library makes a function call for each use.
+std::arch::global_asm!(
+    ".pushsection .tbss, \"awT\", @nobits",
+    ".balign 8",
+    ".globl xputrace_thread_word",
+    ".hidden xputrace_thread_word",
+    "xputrace_thread_word: .zero 8",
+    ".popsection",
+);
+
+/// This thread's word, which starts out as zero.
+#[inline(always)]
+pub fn own_word() -> usize {
+    let word;
+    // SAFETY: this reads the word above, at its offset from the thread pointer.
+    unsafe {
+        std::arch::asm!(
+            "mov {0}, [rip + xputrace_thread_word@GOTTPOFF]",
+            "mov {0}, fs:[{0}]",
+            out(reg) word,
+            options(nostack, preserves_flags, readonly, pure),
+        );
+    }
+    word
+}
+
+pub fn set_own_word(word: usize) {
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!(
+            "mov {offset}, [rip + xputrace_thread_word@GOTTPOFF]",
+            "mov fs:[{offset}], {word}",
+            offset = out(reg) _,
+            word = in(reg) word,
+            options(nostack, preserves_flags),
+        );
+    }
+}
+
 pub fn id() -> ThreadId {
     // SAFETY: the call takes nothing. glibc has a wrapper only since 2.30.
     ThreadId(unsafe { libc::syscall(libc::SYS_gettid) } as u32)
