@@ -88,8 +88,8 @@ impl Table {
 }
 
 /// Fills as many leading columns as `words` has room for, and skips the others.
-fn read_matrix<'a>(
-    [input, noise]: [&mut &'a [u8]; 2],
+fn read_matrix(
+    [input, noise]: [&mut &[u8]; 2],
     shape: Shape,
     [rows, period]: [usize; 2],
     words: &mut [u64],
