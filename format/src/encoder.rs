@@ -43,15 +43,18 @@ impl Carry {
     /// checkpoint, the outermost are left out.
     pub fn to_records(&self) -> Vec<u64> {
         let mut records = vec![Header::new(Tag::Thread, 2, self.thread.0).word(), self.now];
+        let mut polls = Vec::new();
         if let Some(Run { function, head, arguments }) = &self.polls {
-            records.push(Header::new(Tag::Polls, 8 + arguments.len(), *function).word());
-            records.extend(head.iter().chain(arguments));
+            polls.push(Header::new(Tag::Polls, 8 + arguments.len(), *function).word());
+            polls.extend(head.iter().chain(arguments));
         }
-        let mut room = Checkpoint::CARRY_WORDS - records.len();
+        let mut room = Checkpoint::CARRY_WORDS - records.len() - polls.len();
         let fits =
             |enter: &&Vec<u64>| room.checked_sub(enter.len()).map(|left| room = left).is_some();
         let kept = self.open.iter().rev().take_while(fits).count();
         records.extend(self.open[self.open.len() - kept..].iter().flatten());
+        // Last, since an entry would end the run.
+        records.extend(polls);
         records
     }
 }
