@@ -23,6 +23,8 @@ pub struct RecordedCall {
     /// `None` if it never returned.
     pub status: Option<u32>,
     pub polls: Option<Polls>,
+    /// Not decoded.
+    pub arguments: Vec<u64>,
 }
 
 impl Records {
@@ -31,7 +33,7 @@ impl Records {
         let (mut reader, mut calls, mut device) = (file.reader().unwrap(), Vec::new(), Vec::new());
         for chunk in file.chunks() {
             device.extend(reader.device_records(chunk).unwrap());
-            for event in reader.events(chunk, Detail::Times).unwrap().iter() {
+            for event in reader.events(chunk, Detail::Arguments).unwrap().iter() {
                 let Event::Call(call) = event else { continue };
                 let function = file.definitions().schema.function(call.function);
                 calls.push(RecordedCall {
@@ -41,6 +43,7 @@ impl Records {
                     end: call.end,
                     status: call.status,
                     polls: call.polls,
+                    arguments: call.arguments.to_vec(),
                 });
             }
         }

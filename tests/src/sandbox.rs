@@ -15,7 +15,7 @@ use crate::product::profile_folder;
 use crate::{Trace, product};
 
 /// Only there to end a hang, so it leaves room for a loaded machine.
-const TIME_LIMIT: Duration = Duration::from_secs(240);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// The working folder of a test's commands. It is kept, and named, if the test fails.
 pub struct Sandbox {
@@ -53,6 +53,8 @@ impl Sandbox {
         let home = profile_folder().join("test-home");
         fs::create_dir_all(&home).unwrap();
         command.env("HOME", home).env("OCL_ICD_VENDORS", "pocl.icd");
+        // SAFETY: it makes only async-signal-safe calls.
+        unsafe { command.pre_exec(reset_signals) };
         Invocation { sandbox: self, command }
     }
 
@@ -238,6 +240,15 @@ pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
         assert!(start.elapsed() < TIME_LIMIT, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(2) + start.elapsed().min(TIME_LIMIT / 100) / 20);
     }
+}
+
+/// A test run that was started in the background or under `nohup` ignores some.
+fn reset_signals() -> std::io::Result<()> {
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+        // SAFETY: the default is a valid disposition for each.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    Ok(())
 }
 
 fn kill(target: i32, signal: i32) -> i32 {

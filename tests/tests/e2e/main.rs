@@ -1,3 +1,14 @@
 //! End-to-end tests: real programs under the real loaders, traced by `libtrace.so`.
 
-mod launches;
+mod arguments;
+mod bad_files;
+mod common;
+mod device_times;
+mod export;
+mod hiding;
+mod output;
+mod processes;
+mod real_programs;
+mod record;
+mod stack;
+mod threads;
