@@ -12,6 +12,8 @@ use super::{Placement, Time, Untimed};
 const MAX_WAITING: usize = 1 << 16;
 /// How many commands of one queue are remembered as running at once.
 const MAX_RUNNING: usize = 1 << 10;
+/// How much later than its time a command is shown, to keep clear of the one before.
+const MAX_NUDGE_NANOS: u64 = 2_000;
 /// No error in relating clocks is this large, so stamps that are further off are wrong.
 const CONTRADICTION_NANOS: u64 = 100_000_000;
 
@@ -89,14 +91,15 @@ impl QueueHistory {
         let (start, end_time) = (end - ticks, clock.time(end));
         let mapped = clock.time(start);
         if stamps.submitted.since(end_time) > CONTRADICTION_NANOS {
-            return Ok((duration, None));
+            return Err(Untimed::NoStamps);
         }
         let previous = self.last_finished_by(start);
         let may_have_wrapped = outlasts_wrap(end_time.since(stamps.submitted))
             && previous.is_none_or(|(previous, _)| end - previous > counter.period());
-        // Durations are nominal, so on a fast clock they would reach into the next command.
-        let earliest = previous.map_or(stamps.submitted, |(_, end)| end.max(stamps.submitted));
-        let shown = mapped.max(earliest);
+        // Durations are nominal, so on a fast clock they can reach into the next command. A small
+        // move keeps the two in one lane. Without a limit, a long chain would add those moves up.
+        let clear = previous.map(|(_, end)| end).filter(|end| end.since(mapped) <= MAX_NUDGE_NANOS);
+        let shown = clear.unwrap_or(mapped).max(mapped).max(stamps.submitted);
         if self.running.len() < MAX_RUNNING {
             self.running.push(Reverse((end, shown.plus(duration))));
         }

@@ -149,7 +149,9 @@ impl Simulation {
             };
             let start = placement.start.0 as u64;
             assert_eq!(duration, self.clock.nominal_nanos(truth.start, truth.end));
-            assert!(start >= truth.submitted.max(previous_end), "{truth:?} starts at {start}");
+            let may_overlap = self.clock.drift_ppm + self.clock.wander_ppm > 0.0;
+            let earliest = truth.submitted.max(if may_overlap { 0 } else { previous_end });
+            assert!(start >= earliest, "{truth:?} starts at {start}");
             (worst, previous_end) = (worst.max(start.abs_diff(truth.start)), start + duration);
         }
         worst
@@ -239,7 +241,7 @@ proptest! {
     }
 
     #[test]
-    fn abutting_commands_never_overlap(clock in level_zero_clock(), step in 1..100 * MICRO) {
+    fn a_chain_without_gaps_does_not_gather_the_drift(clock in level_zero_clock(), step in 1..100 * MICRO) {
         let mut simulation = Simulation::new(clock);
         for start in (0..200).map(|index| MILLI + index * step) {
             simulation.run([MILLI, start, start + step, 30 * MILLI], None);
@@ -247,9 +249,7 @@ proptest! {
         for at in [MILLI, 30 * MILLI] {
             simulation.sync(at, [MICRO, MICRO], at);
         }
-        // On a fast clock, the excess of nominal durations has to go somewhere.
-        let excess = (200 * step) as f64 * (clock.drift_ppm + clock.wander_ppm).max(0.0) / 1e6;
-        prop_assert!(simulation.worst_error() <= TARGET_ERROR + excess as u64);
+        prop_assert!(simulation.worst_error() <= TARGET_ERROR);
     }
 }
 

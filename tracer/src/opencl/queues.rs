@@ -244,14 +244,16 @@ impl Queue {
             nanos.map(DeviceTicks)
         };
         let (end, start) = (time(CL_PROFILING_COMMAND_END)?, time(CL_PROFILING_COMMAND_START)?);
-        if start.0 == 0 || end < start {
-            return Some(DeviceRecord::Untimed(pending.command, UntimedReason::NoStamps));
-        }
         let stages = Stages {
             queued: time(CL_PROFILING_COMMAND_QUEUED)?,
             submitted: time(CL_PROFILING_COMMAND_SUBMIT)?,
             call_end: pending.call_end,
         };
+        // NVIDIA's driver 580 gives a barrier or migration that had nothing to do neither of the
+        // first two times, and another command's start and end.
+        if start.0 == 0 || end < start || (stages.queued.0, stages.submitted.0) == (0, 0) {
+            return Some(DeviceRecord::Untimed(pending.command, UntimedReason::NoStamps));
+        }
         let Pending { command, work, .. } = *pending;
         let seen = clock::coarse_now();
         Some(DeviceRecord::Finished(Finished {

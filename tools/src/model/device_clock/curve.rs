@@ -14,6 +14,7 @@ const WANDER: f64 = 10e-6 / 1e9;
 const NOISE: f64 = 1_000.0;
 
 const AMPLE_POINTS: usize = 8;
+const GROUPS: usize = 6;
 const AMPLE_SPAN: f64 = 20e6;
 /// Without ample data, a rate is taken only from points this far apart.
 const THIN_BASELINE: f64 = 200e6;
@@ -121,13 +122,17 @@ fn drift(lower: &[Point], upper: &[Point]) -> f64 {
         false => (THIN_BASELINE, CRYSTAL_DRIFT),
     };
     let pairs = |others| sample(lower).flat_map(move |a| sample(others).map(move |b| (a, b)));
-    let mut slopes: Vec<_> = pairs(lower)
-        .filter(|(a, b)| b.at - a.at >= baseline)
-        .map(|(a, b)| a.slope_to(b))
-        .filter(|slope| slope.abs() <= limit)
-        .collect();
-    slopes.sort_by(f64::total_cmp);
-    let median = slopes.get(slopes.len() / 2).copied();
+    let mut median = median_slope(&Vec::from_iter(sample(lower)), baseline, limit);
+    // Calls made with cold caches are all slack, by tens of microseconds on an H100. The tightest
+    // of each group then show the rate far better.
+    if let Some(rough) = median.filter(|_| lower.len() >= AMPLE_POINTS * GROUPS) {
+        let height = |point: &Point| point.along(rough, first.at);
+        let tightest =
+            |group: &[Point]| group.iter().copied().max_by(|a, b| height(a).total_cmp(&height(b)));
+        let envelope =
+            Vec::from_iter(lower.chunks(lower.len().div_ceil(GROUPS)).filter_map(tightest));
+        median = median_slope(&envelope, baseline, limit).or(median);
+    }
     let slope = median.filter(|slope| slope.abs() * span > 2.0 * NOISE);
     if is_ample {
         return slope.unwrap_or(0.0);
@@ -143,6 +148,16 @@ fn drift(lower: &[Point], upper: &[Point]) -> f64 {
     }
     let slope = slope.unwrap_or(0.0);
     if least <= most { slope.clamp(least, most) } else { slope }
+}
+
+fn median_slope(points: &[Point], baseline: f64, limit: f64) -> Option<f64> {
+    let mut slopes: Vec<_> = (points.iter().flat_map(|a| points.iter().map(move |b| (a, b))))
+        .filter(|(a, b)| b.at - a.at >= baseline)
+        .map(|(a, b)| a.slope_to(*b))
+        .filter(|slope| slope.abs() <= limit)
+        .collect();
+    slopes.sort_by(f64::total_cmp);
+    slopes.get(slopes.len() / 2).copied()
 }
 
 /// Drops the lower bounds that upper bounds on both sides rule out: their stamps were wrong.
