@@ -274,9 +274,12 @@ pub fn after(table: &Table, function: &Function) -> String {
     if function.role == Role::Compile || LOAD_LIBRARIES.contains(&function.name.as_str()) {
         code += "stack::note_libraries();";
     }
-    if matches!(function.role, Role::Wait | Role::Poll | Role::Submit) {
-        code += "timing::after_call(ticks);";
-    }
+    code += match function.role {
+        Role::Wait | Role::Poll => "timing::after_call(ticks);",
+        // Only a very long one has blocked. Collecting amid launches slows each by 4 µs on an H200.
+        Role::Submit => "timing::after_call(ticks / 64);",
+        _ => "",
+    };
     code
 }
 
