@@ -178,7 +178,7 @@ static void process_state(void) {
     OBSERVE(clReleaseMemObject(buffer));
 }
 
-// The driver's threads inherit the mask and the tracer's may not, so only they could take it.
+// Only the tracer's threads start while the signal is unblocked, so only they could take it.
 static void signal_delivery(void) {
     sigset_t signals;
     sigemptyset(&signals);
@@ -191,9 +191,7 @@ static void signal_delivery(void) {
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     kill(getpid(), SIGUSR1);
     let_other_threads_settle();
-    int taken;
-    sigwait(&signals, &taken);
-    printf("took %d\n", taken);
+    printf("took %d\n", sigtimedwait(&signals, NULL, &(struct timespec){0}));
 }
 
 MAIN_OF(SCENARIO(queues), SCENARIO(reference_counts), SCENARIO(destructors),
