@@ -5,6 +5,7 @@
 //! The later record repeats what the first one said, so it can be read alone.
 
 use crate::columns::Shape;
+use crate::npu::{Bounded, Part};
 use crate::{DeviceId, DeviceTicks, HostNanos, HostTicks, LabelId, QueueId, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +13,9 @@ pub enum DeviceRecord {
     Submitted(Command),
     Finished(Finished),
     Untimed(Command, UntimedReason),
+    /// Stored as `Untimed`, with further columns.
+    Bounded(Bounded),
+    Part(Part),
     ClockSync(ClockSync),
 }
 
@@ -95,13 +99,22 @@ const CLOCK_SYNC: u32 = 3;
 const FINISHED_WITH_STAGES: u32 = 4;
 /// Finished rows: duration, then columns that change slowly.
 const FINISHED: u32 = 5;
+const PART: u32 = 16;
 
 /// The number of leading columns that hold spans, which differences would only make noisier.
 pub(crate) fn plain_columns(kind: u32) -> usize {
     match kind {
+        PART => 5,
         FINISHED_WITH_STAGES => 4,
         FINISHED | CLOCK_SYNC => 1,
         _ => 0,
+    }
+}
+
+impl Moment {
+    /// No thread has the id zero.
+    fn from_words(thread: u64, at: u64) -> Option<Self> {
+        (thread != 0).then_some(Self { thread: ThreadId(thread as u32), at: HostTicks(at) })
     }
 }
 
@@ -146,6 +159,16 @@ impl DeviceRecord {
                 put(&[reason as u64]);
                 UNTIMED
             }
+            Self::Bounded(Bounded { command, reason, seen, appended_by }) => {
+                let append = appended_by.unwrap_or_default();
+                put(&command.to_words());
+                put(&[reason as u64, seen.0, append.thread.0.into(), append.at.0]);
+                UNTIMED
+            }
+            Self::Part(part) => {
+                put(&part.to_words());
+                PART
+            }
             Self::ClockSync(sync) => {
                 let width = sync.after.0.wrapping_sub(sync.before.0);
                 put(&[width, sync.device.0.into(), sync.ticks.0, sync.before.0]);
@@ -166,8 +189,13 @@ impl DeviceRecord {
                 let (command, [code]) = (Command::from_words(take(row)?), take(row)?);
                 let known = [Failed, NoStamps, WouldInterfere, Overwritten];
                 let reason = known.into_iter().find(|&reason| reason as u64 == code);
-                Self::Untimed(command, reason.unwrap_or(Other))
+                let reason = reason.unwrap_or(Other);
+                take(row).map_or(Self::Untimed(command, reason), |[seen, thread, at]| {
+                    let (seen, appended_by) = (HostTicks(seen), Moment::from_words(thread, at));
+                    Self::Bounded(Bounded { command, reason, seen, appended_by })
+                })
             }
+            PART => Self::Part(Part::from_words(take(row)?)),
             CLOCK_SYNC => {
                 let [width, device, ticks, before, driver_host_time] = take(row)?;
                 Self::ClockSync(ClockSync {
@@ -228,8 +256,7 @@ impl Finished {
             let [start, thread, at] = take(row)?;
             finished.command = Command::from_words(take(row)?);
             finished.start = DeviceTicks(start);
-            finished.appended_by = (thread != 0)
-                .then_some(Moment { thread: ThreadId(thread as u32), at: HostTicks(at) });
+            finished.appended_by = Moment::from_words(thread, at);
         }
         finished.end = DeviceTicks(finished.start.0.wrapping_add(duration));
         finished.work = Work::from_words(take(row)?);

@@ -36,6 +36,7 @@ mod encoder;
 mod event;
 pub mod folder;
 pub mod note;
+pub mod npu;
 mod reader;
 pub mod record;
 pub mod ring;

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceId, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId};
+use crate::{
+    DeviceId, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId, npu,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "note", rename_all = "snake_case")]
@@ -31,6 +33,9 @@ pub enum Note {
     Queue(Queue),
     Label(Label),
     Module(Module),
+    Extension(npu::Extension),
+    Graph(npu::Graph),
+    GraphInitialized(npu::Initialization),
     /// Something that the user must know to trust the trace.
     Problem {
         text: String,
@@ -227,6 +232,10 @@ pub enum Category {
     Fill,
     /// Barriers and markers.
     Barrier,
+    /// One run of an NPU graph.
+    Inference,
+    /// An NPU graph's initialisation.
+    GraphSetup,
     #[default]
     #[serde(other)]
     Other,

@@ -23,6 +23,9 @@ macro_rules! entry {
     (zeDriverGetExtensionFunctionAddress $parameters:tt) => {
         pub use crate::extensions::level_zero as zeDriverGetExtensionFunctionAddress;
     };
+    (zeDriverGetExtension $parameters:tt) => {
+        pub use crate::npu::get_extension as zeDriverGetExtension;
+    };
     ($name:ident($($argument:ident: $ty:ty,)*)) => {
         pub unsafe extern "C-unwind" fn $name($($argument: $ty,)* _: Unused, _: Unused, route: Context) -> u64 {
             // SAFETY: the arguments are the program's, and `target` gives each entry a route.

@@ -4,9 +4,9 @@ use std::ffi::{CStr, c_char};
 
 use xputrace_tracer::{Api, calls, guarded};
 
-use crate::Address;
 use crate::routes::{self, Route};
 use crate::x86_64::{Context, Unused};
+use crate::{Address, npu};
 
 pub unsafe extern "C-unwind" fn opencl(name: u64, _: Unused, _: Unused, route: Context) -> u64 {
     // SAFETY: the arguments are the program's, and every entry is given a route.
@@ -42,7 +42,12 @@ pub unsafe extern "C-unwind" fn level_zero(
     unsafe {
         let result = calls::zeDriverGetExtensionFunctionAddress(driver, name, place, route.get());
         if let Some(place) = (place as *mut u64).as_mut().filter(|_| result as u32 == 0) {
-            *place = wrap(route.get(), Api::LevelZero, driver, name, *place);
+            let text = (name != 0).then(|| CStr::from_ptr(name as *const c_char));
+            let table = guarded(|| npu::copy(route.get(), driver, text?, None, *place as usize));
+            *place = match table.flatten() {
+                Some(table) => table as u64,
+                None => wrap(route.get(), Api::LevelZero, driver, name, *place),
+            };
         }
         result
     }

@@ -11,6 +11,7 @@ mod linked;
 mod linker;
 mod list;
 mod lookups;
+mod npu;
 mod opencl_layer;
 mod routes;
 mod tables;

@@ -82,6 +82,15 @@ pub fn below_layer(loader: Option<Scope>) -> Route {
     known.map_or_else(|| add(Source::Layer(loader), None), |known| &known.dispatch)
 }
 
+/// The route by way of which the program got this one's pointers.
+pub fn parent(route: Route) -> Route {
+    match ROUTES.iter().find(|known| std::ptr::eq(&known.dispatch, route)).map(|known| known.source)
+    {
+        Some(Source::Pointers { parent, .. }) => parent,
+        _ => route,
+    }
+}
+
 pub fn is_below_layer(route: Route) -> bool {
     match ROUTES.iter().find(|known| std::ptr::eq(&known.dispatch, route)).map(|known| known.source)
     {

@@ -4,6 +4,8 @@
 //! A [`Target`]'s context reaches its function in a floating-point register, which these APIs
 //! hardly use, so the program's own arguments stay where they are.
 
+pub mod opaque;
+
 use std::arch::naked_asm;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::*};

@@ -248,7 +248,7 @@ const NOT_WORK: &[&str] = &["Semaphore", "HostFunction", "WaitOnMemory", "Metric
 /// Fails the build if a hook is for a function that the table lacks.
 pub fn check(table: &Table) {
     let listed = AROUND.iter().chain(AFTER_SUCCESS).flat_map(|(names, _)| *names);
-    for name in listed.chain(LOAD_LIBRARIES) {
+    for name in listed.chain(LOAD_LIBRARIES).chain(crate::npu::hooked_functions()) {
         assert!(table.functions().any(|function| function.name == *name), "the table lacks {name}");
     }
 }
@@ -260,7 +260,7 @@ fn listed(hooks: &[(&[&str], &'static str)], function: &Function) -> Option<&'st
 /// An expression that makes the call, and gives its result.
 pub fn call(table: &Table, function: &Function, real: &str, status: &str) -> String {
     let text = listed(AROUND, function).map(str::to_owned).or_else(|| command(function));
-    let text = text.unwrap_or_else(|| "CALL".to_owned());
+    let text = crate::npu::around(function, text.unwrap_or_else(|| "CALL".to_owned()));
     let with_status = format!("{{ let result = {real}; (result, {status}) }}");
     expand(table, function, &text).replace("(CALL, STATUS)", &with_status).replace("CALL", real)
 }

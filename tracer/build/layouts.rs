@@ -19,7 +19,7 @@ pub fn emit(table: &Table) -> String {
         code += &format!("Struct {{ size: {}, fields: &[{fields}] }},\n", definition.size);
     }
     code += "];\n";
-    for family in [StypeFamily::Core, StypeFamily::Tools, StypeFamily::Sysman] {
+    for family in [StypeFamily::Core, StypeFamily::Tools, StypeFamily::Sysman, StypeFamily::Graph] {
         let pairs = chained(table, family).map(|(index, known)| (known.stype.unwrap_or(0), index));
         let pairs = Vec::from_iter(pairs);
         code += &format!("static CHAIN_{family:?}: [(u32, u16); {}] = {pairs:?};\n", pairs.len());
@@ -31,8 +31,10 @@ pub fn emit(table: &Table) -> String {
 
 /// The structs that a chain of that family can hold, with their numbers.
 pub fn chained(table: &Table, family: StypeFamily) -> impl Iterator<Item = (usize, &Struct)> {
+    // The core's first types are never chained, and the NPU's extensions reuse their numbers.
+    let lowest = if family == StypeFamily::Core { 0xc } else { 0 };
     let belongs =
-        move |known: &Struct| known.stype.is_some() && StypeFamily::of(&known.name) == family;
+        move |known: &Struct| known.stype >= Some(lowest) && StypeFamily::of(&known.name) == family;
     table.structs().enumerate().filter(move |(_, known)| belongs(known))
 }
 

@@ -1,14 +1,15 @@
-//! Turns `calls.table` into the Rust of `src/calls.rs`.
+//! Turns `calls.table` and `npu.table` into the Rust of `src/calls.rs`.
 
 mod hooks;
 mod layouts;
 mod lines;
+mod npu;
 mod signatures;
 mod tables;
 mod wrappers;
 
 use std::error::Error;
-use std::path::Path;
+use std::path::PathBuf;
 use std::{env, fs};
 
 use xputrace_schema::{Entry, Enum, Function, Struct};
@@ -49,7 +50,13 @@ impl Table {
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=calls.table");
-    let text = fs::read_to_string("calls.table")?;
+    println!("cargo::rerun-if-changed=npu.table");
+    let (out, mut text) = (PathBuf::from(env::var("OUT_DIR")?), fs::read_to_string("calls.table")?);
+    let generated = text.lines().filter(|line| line.starts_with("fn ")).count();
+    let (npu_text, npu_tables) = npu::split(&fs::read_to_string("npu.table")?, generated);
+    text += &npu_text;
+    fs::write(out.join("whole.table"), &text)?;
+    fs::write(out.join("npu_tables.rs"), npu_tables)?;
     let table = Table { entries: xputrace_schema::parse_table(&text)? };
     hooks::check(&table);
     let parts = [
@@ -59,5 +66,5 @@ fn main() -> Result<(), Box<dyn Error>> {
         tables::emit(&table),
         wrappers::emit(&table),
     ];
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("calls.rs"), parts.concat())?)
+    Ok(fs::write(out.join("calls.rs"), parts.concat())?)
 }

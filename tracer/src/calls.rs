@@ -26,7 +26,7 @@ mod generated {
     use crate::level_zero::appends::Waits;
     use crate::recorder::Call;
     use crate::timing::Extent;
-    use crate::{Dispatch, Handle, level_zero, opencl, stack, timing};
+    use crate::{Dispatch, Handle, level_zero, npu, opencl, stack, timing};
 
     include!(concat!(env!("OUT_DIR"), "/calls.rs"));
 }
@@ -44,7 +44,7 @@ pub(crate) struct Context {
     pub call: crate::recorder::Call,
 }
 
-pub(crate) const TABLE: &str = include_str!("../calls.table");
+pub(crate) const TABLE: &str = include_str!(concat!(env!("OUT_DIR"), "/whole.table"));
 
 pub fn name(function: usize) -> &'static CStr {
     CStr::from_bytes_until_nul(&NAMES[usize::from(FUNCTIONS[function].0)..]).unwrap_or_default()

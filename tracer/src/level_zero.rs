@@ -87,23 +87,31 @@ pub(crate) fn collect(timing: &Timing, effort: Effort) -> Harvest {
     harvest
 }
 
-fn succeeded(result: u64) -> bool {
+/// The driver must have vouched for `device`.
+pub(crate) fn device_id(
+    next: &'static crate::Dispatch,
+    device: Handle,
+) -> Option<xputrace_format::DeviceId> {
+    with_state(|state, timing| Some(state.device(timing, next, device).id))
+}
+
+pub(crate) fn succeeded(result: u64) -> bool {
     result as u32 == ze_sys::ZE_RESULT_SUCCESS
 }
 
 /// Makes an object with a call that stores its handle.
-fn make(call: impl FnOnce(*mut Handle) -> u32) -> Option<Handle> {
+pub(crate) fn make(call: impl FnOnce(*mut Handle) -> u32) -> Option<Handle> {
     let mut handle = Handle::NULL;
     ok(call(&mut handle)).and(handle.non_null())
 }
 
-fn ok(result: u32) -> Option<()> {
+pub(crate) fn ok(result: u32) -> Option<()> {
     (result == ze_sys::ZE_RESULT_SUCCESS).then_some(())
 }
 
 /// # Safety
 /// `array` is null or has `count` elements.
-unsafe fn slice<'a, T>(array: *const T, count: u32) -> &'a [T] {
+pub(crate) unsafe fn slice<'a, T>(array: *const T, count: u32) -> &'a [T] {
     if array.is_null() {
         return &[];
     }

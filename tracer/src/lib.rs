@@ -10,6 +10,7 @@ mod flusher;
 mod guard;
 mod layout;
 mod level_zero;
+pub mod npu;
 mod opencl;
 pub mod os;
 mod output;

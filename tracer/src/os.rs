@@ -2,7 +2,7 @@
 
 pub(crate) mod clock;
 pub(crate) mod files;
-pub(crate) mod memory;
+pub mod memory;
 pub mod modules;
 pub(crate) mod process;
 pub(crate) mod threads;

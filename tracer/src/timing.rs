@@ -14,7 +14,7 @@ use crate::os::{process, threads};
 use crate::recorder::record_note;
 use crate::session::Session;
 use crate::sync::Lock;
-use crate::{Handle, level_zero, opencl, stack};
+use crate::{Handle, level_zero, npu, opencl, stack};
 
 /// How often the collector looks while commands are finishing, and at most while none is.
 const BUSY_PERIOD: Duration = Duration::from_millis(2);
@@ -84,6 +84,7 @@ pub(crate) struct Harvest {
 pub(crate) struct Timing {
     pub opencl: opencl::State,
     pub level_zero: Lock<level_zero::State>,
+    pub npu: Lock<npu::State>,
     labels: Lock<FxHashMap<Label, LabelId>>,
     /// Zero until the function has made a command.
     function_labels: [AtomicU32; FUNCTION_COUNT],
@@ -100,6 +101,7 @@ impl Default for Timing {
         Self {
             opencl: opencl::State::default(),
             level_zero: Lock::default(),
+            npu: Lock::default(),
             labels: Lock::default(),
             function_labels: [const { AtomicU32::new(0) }; FUNCTION_COUNT],
             devices: AtomicU32::new(0),
@@ -212,9 +214,10 @@ impl Timing {
     fn collect(&self, effort: Effort) -> Harvest {
         let (one, other) =
             (self.opencl.collect(effort, Duration::ZERO), level_zero::collect(self, effort));
+        let npu = npu::runs::collect(self);
         Harvest {
-            collected: one.collected + other.collected,
-            has_pending: one.has_pending || other.has_pending,
+            collected: one.collected + other.collected + npu.collected,
+            has_pending: one.has_pending || other.has_pending || npu.has_pending,
         }
     }
 }

@@ -16,6 +16,8 @@ pub enum StypeFamily {
     Core,
     Tools,
     Sysman,
+    /// The NPU's graph extension.
+    Graph,
 }
 
 impl StypeFamily {
@@ -24,6 +26,7 @@ impl StypeFamily {
         match name.get(..3) {
             Some("zet") => Self::Tools,
             Some("zes") => Self::Sysman,
+            _ if name.starts_with("ze_graph_") || name == "zeGraphSetArgumentValue2" => Self::Graph,
             _ => Self::Core,
         }
     }

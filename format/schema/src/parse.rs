@@ -126,7 +126,12 @@ fn field(input: &mut Cursor) -> Parsed<Field> {
 }
 
 fn function(input: &mut Cursor) -> Parsed<Function> {
-    let name = input.name()?;
+    let mut name = input.name()?;
+    if input.eat("[") {
+        input.expect("`slot`")?;
+        name += &format!("[slot {}]", input.number::<u32>()?);
+        input.expect("`]`")?;
+    }
     input.expect("`(`")?;
     let params = input.list("`)`", param)?;
     let returns = if !input.eat("->") {

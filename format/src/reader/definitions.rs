@@ -6,7 +6,7 @@ use xputrace_schema::Entry;
 
 use super::{HostClock, Schema};
 use crate::note::{ClockPair, Device, Label, Library, Loader, Module, Note, Process, Queue};
-use crate::{DeviceId, FunctionId, HostTicks, LabelId, ModuleId, QueueId, ThreadId};
+use crate::{DeviceId, FunctionId, HostTicks, LabelId, ModuleId, QueueId, ThreadId, npu};
 
 /// In a damaged file, any id may lack its definition.
 #[derive(Default)]
@@ -21,6 +21,10 @@ pub struct Definitions {
     pub queues: BTreeMap<QueueId, Queue>,
     pub labels: BTreeMap<LabelId, Label>,
     pub modules: BTreeMap<ModuleId, Module>,
+    pub extensions: BTreeSet<npu::Extension>,
+    /// By the start and end of their creation.
+    pub graphs: BTreeMap<(HostTicks, HostTicks), npu::Graph>,
+    pub graph_initializations: BTreeSet<npu::Initialization>,
     pub problems: BTreeSet<String>,
     /// When the process exited. `None` if it was killed, ran another program, or still runs.
     pub end: Option<HostTicks>,
@@ -67,6 +71,9 @@ impl Definitions {
             Note::Queue(queue) => drop(self.queues.insert(queue.id, queue)),
             Note::Label(label) => drop(self.labels.insert(label.id, label)),
             Note::Module(module) => drop(self.modules.insert(module.id, module)),
+            Note::Extension(extension) => drop(self.extensions.insert(extension)),
+            Note::Graph(graph) => drop(self.graphs.insert((graph.start, graph.end), graph)),
+            Note::GraphInitialized(times) => drop(self.graph_initializations.insert(times)),
             Note::Problem { text } => drop(self.problems.insert(text)),
             Note::End { at } => self.end = self.end.max(Some(at)),
             Note::Unknown => {}

@@ -3,11 +3,13 @@
 //! The records are read twice: first to fit each device's clock and to learn which commands ended,
 //! then to hand the commands out.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use rangemap::RangeInclusiveSet;
 use serde::Serialize;
-use xputrace_format::note::Device;
+use xputrace_format::note::{Category, Device};
+use xputrace_format::npu::{Bounded, Part};
 use xputrace_format::{
     Command, DeviceId, DeviceRecord, Finished, Moment, QueueId, UntimedReason, Work,
 };
@@ -24,6 +26,8 @@ pub struct DeviceCommand {
     pub work: Work,
     pub appended_by: Option<Moment>,
     pub outcome: Outcome,
+    /// With [`Untimed::HostBounded`]: when the host knew that it had ended.
+    pub ended_by: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +61,7 @@ pub enum Untimed {
     Overwritten,
     MayHaveWrapped,
     UnknownRate,
+    HostBounded,
     Other,
 }
 
@@ -69,6 +74,7 @@ impl Untimed {
             Self::Overwritten => "the program erased its timestamps",
             Self::MayHaveWrapped => "it may have outlasted a wrap of the device's counter",
             Self::UnknownRate => "the rate of the device's counter is unknown",
+            Self::HostBounded => "only its submission and the host's wait for it were seen",
             Self::Other => "for a reason that this release does not know",
         }
     }
@@ -86,8 +92,12 @@ impl From<UntimedReason> for Untimed {
     }
 }
 
-/// A `Finished` or an `Untimed` record.
-type Ending = Result<Finished, (Command, UntimedReason)>;
+#[derive(Clone, Copy)]
+enum Ending {
+    Finished(Finished),
+    Untimed(Command, UntimedReason),
+    Bounded(Bounded),
+}
 
 struct Survey {
     clocks: BTreeMap<DeviceId, DeviceClock>,
@@ -100,12 +110,34 @@ impl Process {
         &self,
         mut visit: impl FnMut(DeviceCommand) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.for_each_command_with_parts(|command, _| visit(command))
+    }
+
+    /// The same, with the layers and tasks of each NPU inference that has them.
+    pub fn for_each_command_with_parts<E>(
+        &self,
+        mut visit: impl FnMut(DeviceCommand, &[Part]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let Survey { clocks, mut queues } = self.survey();
+        let parts = RefCell::new(BTreeMap::<_, Vec<Part>>::new());
+        let mut visit = |found: DeviceCommand| {
+            let own = parts.borrow_mut().remove(&(found.command.queue, found.command.sequence));
+            visit(found, &own.unwrap_or_default())
+        };
         for record in self.device_records() {
             let (command, ending) = match record {
                 DeviceRecord::Submitted(command) => (command, None),
-                DeviceRecord::Finished(finished) => (finished.command, Some(Ok(finished))),
-                DeviceRecord::Untimed(command, why) => (command, Some(Err((command, why)))),
+                DeviceRecord::Finished(finished) => {
+                    (finished.command, Some(Ending::Finished(finished)))
+                }
+                DeviceRecord::Untimed(command, why) => {
+                    (command, Some(Ending::Untimed(command, why)))
+                }
+                DeviceRecord::Bounded(bounded) => (bounded.command, Some(Ending::Bounded(bounded))),
+                DeviceRecord::Part(part) => {
+                    parts.borrow_mut().entry((part.queue, part.sequence)).or_default().push(part);
+                    continue;
+                }
                 DeviceRecord::ClockSync(_) => continue,
             };
             match (queues.get_mut(&command.queue), ending) {
@@ -148,14 +180,21 @@ impl Process {
         };
         for record in self.device_records() {
             match record {
-                DeviceRecord::Submitted(_) => {}
+                DeviceRecord::Submitted(_) | DeviceRecord::Part(_) => {}
+                DeviceRecord::Bounded(bounded) => note_end(bounded.command),
                 DeviceRecord::Untimed(command, _) => note_end(command),
                 DeviceRecord::Finished(finished) => {
                     note_end(finished.command);
                     if let Some(device) = self.device_of(finished.command.queue)
                         && let Some(evidence) = evidence.get_mut(&device.id)
                     {
-                        evidence.add_command(&self.stamps(&finished));
+                        let stamps = self.stamps(&finished);
+                        match self.label(finished.command.label).1 {
+                            Category::Inference | Category::GraphSetup => {
+                                evidence.add_bounds(&stamps)
+                            }
+                            _ => evidence.add_command(&stamps),
+                        }
                     }
                 }
                 DeviceRecord::ClockSync(sync) => {
@@ -198,8 +237,15 @@ impl Process {
         history: &mut QueueHistory,
     ) -> DeviceCommand {
         let finished = match ending {
-            Ok(finished) => finished,
-            Err((command, why)) => return without_times(command, Outcome::Untimed(why.into())),
+            Ending::Finished(finished) => finished,
+            Ending::Untimed(command, why) => {
+                return without_times(command, Outcome::Untimed(why.into()));
+            }
+            Ending::Bounded(Bounded { command, seen, appended_by, .. }) => {
+                let untimed = without_times(command, Outcome::Untimed(Untimed::HostBounded));
+                let ended_by = self.has_times().then(|| self.time(seen));
+                return DeviceCommand { appended_by, ended_by, ..untimed };
+            }
         };
         let mut time = || {
             let device = self.device_of(finished.command.queue);
@@ -218,6 +264,7 @@ impl Process {
             work: finished.work,
             appended_by: finished.appended_by,
             outcome: time().unwrap_or_else(Outcome::Untimed),
+            ended_by: None,
         }
     }
 }
@@ -227,5 +274,5 @@ fn counter_of(device: &Device) -> Option<Counter> {
 }
 
 fn without_times(command: Command, outcome: Outcome) -> DeviceCommand {
-    DeviceCommand { command, work: Work::default(), appended_by: None, outcome }
+    DeviceCommand { command, work: Work::default(), appended_by: None, outcome, ended_by: None }
 }

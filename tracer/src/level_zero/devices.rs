@@ -35,7 +35,7 @@ impl Device {
     }
 }
 
-fn text(chars: &[c_char]) -> String {
+pub(crate) fn text(chars: &[c_char]) -> String {
     let bytes = Vec::from_iter(chars.iter().map(|&char| char as u8).take_while(|&byte| byte != 0));
     String::from_utf8_lossy(&bytes).into_owned()
 }

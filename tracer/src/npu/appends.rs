@@ -1,0 +1,176 @@
+//! Putting a graph in a list, between two timestamps where that changes nothing for the program.
+
+use xputrace_format::note::Category;
+use ze_sys::ZE_RESULT_NOT_READY;
+
+use super::layers::Profile;
+use super::runs::{self, Site};
+use super::stamps::{Pair, Supply};
+use super::{State, if_used, with_state};
+use crate::calls::Context;
+use crate::level_zero::{ok, succeeded};
+use crate::timing::Timing;
+use crate::{Dispatch, Handle};
+
+/// The arguments that we may change, as their registers hold them.
+#[derive(Clone, Copy)]
+pub struct Append {
+    pub graph: u64,
+    /// `None` for an initialisation.
+    pub query: Option<u64>,
+    pub signal: u64,
+    /// Count and array.
+    pub waits: (u64, u64),
+}
+
+const NO_WAITS: (u64, u64) = (0, 0);
+
+/// A mutable command's id is its index in the list, so the start stamp has to come before the id.
+#[inline]
+pub fn taking_id(list: Handle) {
+    if_used(|state| {
+        state.lists.get(&list).filter(|list| !list.is_immediate && list.early_stamp.is_none())?;
+        let pair = state.stamp_start(list, NO_WAITS);
+        state.lists.get_mut(&list).map(|list| list.early_stamp = pair)
+    });
+}
+
+/// Any other command now stands between an early stamp and the graph.
+#[inline(always)]
+pub fn other(list: Handle) {
+    if_used(|state| state.lists.get_mut(&list).map(|list| list.early_stamp = None));
+}
+
+pub unsafe fn graph(
+    context: Context,
+    list: Handle,
+    given: Append,
+    call: impl FnOnce(Append) -> u64,
+) -> u64 {
+    // SAFETY: the arguments are the program's.
+    let planned = with_state(|state, timing| unsafe { state.plan(timing, context, list, given) });
+    let Some((changed, mut site, is_immediate)) = planned else { return call(given) };
+    if is_immediate {
+        // Each append waits for the one before, so an end stamp would block the caller.
+        // SAFETY: the driver is about to use the same event.
+        let event = Handle(given.signal as usize).non_null().filter(
+            |&event| unsafe { context.next.zeEventQueryStatus(event) } == ZE_RESULT_NOT_READY,
+        );
+        return runs::append_immediate(context, list, site, event, || call(changed));
+    }
+    let mut result = call(changed);
+    if let Some(pair) = site.pair.filter(|_| succeeded(result)) {
+        // The program's event comes last, since it may destroy the list as soon as that is set.
+        let signal = Handle(given.signal as usize);
+        // SAFETY: the list is open, and the event is the program's argument.
+        unsafe {
+            if stamp(context.next, list, pair.end(), NO_WAITS, signal).is_none() {
+                site.pair = None;
+                if signal != Handle::NULL {
+                    result = context.next.zeCommandListAppendSignalEvent(list, signal).into();
+                }
+            }
+        }
+    }
+    with_state(|state, _| {
+        if !succeeded(result) {
+            return site.profile.map(Profile::release);
+        }
+        let site = state.runs.add_site(site);
+        state.lists.get_mut(&list).map(|list| list.sites.push(site))
+    });
+    result
+}
+
+/// An NPU starts a command before the ones ahead of it have ended, unless a barrier is between.
+///
+/// # Safety
+/// The list is valid, and the events are ones that the program gave for it.
+unsafe fn stamp(
+    next: &Dispatch,
+    list: Handle,
+    to: *mut u64,
+    (count, waits): (u64, u64),
+    signal: Handle,
+) -> Option<()> {
+    // SAFETY: the caller vouches for the handles, and `to` is in a block of the list's context.
+    unsafe {
+        ok(next.zeCommandListAppendBarrier(
+            list,
+            Handle::NULL,
+            count as u32,
+            waits as *const Handle,
+        ))?;
+        ok(next.zeCommandListAppendWriteGlobalTimestamp(
+            list,
+            to.cast(),
+            signal,
+            0,
+            std::ptr::null(),
+        ))
+    }
+}
+
+impl State {
+    fn stamp_start(&mut self, handle: Handle, waits: (u64, u64)) -> Option<Pair> {
+        let list = self.lists.get_mut(&handle)?;
+        let supply = self.stamps.entry(list.context).or_insert_with(|| Supply::new(list.next));
+        let pair = supply.take(list.context)?;
+        list.pairs.push(pair);
+        // SAFETY: the list is live, and the events are those of the program's call.
+        unsafe { stamp(list.next, handle, pair.start(), waits, Handle::NULL) }.map(|()| pair)
+    }
+
+    /// The arguments to call with, what to remember, and whether the list is immediate.
+    ///
+    /// # Safety
+    /// `given` holds the arguments of the program's call.
+    unsafe fn plan(
+        &mut self,
+        timing: &Timing,
+        context: Context,
+        handle: Handle,
+        given: Append,
+    ) -> Option<(Append, Site, bool)> {
+        let graph = Handle(given.graph as usize);
+        let (list, known) = (self.lists.get_mut(&handle)?, self.graphs.get(&graph)?);
+        let (is_immediate, early_stamp) = (list.is_immediate, list.early_stamp.take());
+        let (next, mut changed) = (context.next, given);
+        let (mut label, mut profile) = (known.label, None);
+        match (given.query, known.twin) {
+            (None, twin) => {
+                label = timing
+                    .label(Category::GraphSetup, format!("initialise {}", known.name).as_bytes());
+                // SAFETY: the list is live and the twin is ours. Only a driver that needs this
+                // command for the graph gets here, and it needs it for the twin too.
+                twin.map(|twin| unsafe {
+                    next.zeAppendGraphInitialize(handle, twin, Handle::NULL, 0, std::ptr::null())
+                });
+            }
+            (Some(0), None) => {}
+            (Some(0), Some(twin)) => {
+                // SAFETY: the twin lives as long as its graph.
+                profile = unsafe { Profile::own(next, graph, twin) };
+                if let Some(profile) = profile {
+                    (changed.graph, changed.query) = (twin.0 as u64, Some(profile.query.0 as u64));
+                }
+            }
+            (Some(query), _) => {
+                profile =
+                    Some(Profile { next, graph, query: Handle(query as usize), own_pool: None });
+            }
+        }
+        let pair = match early_stamp {
+            _ if is_immediate => None,
+            // The time spent waiting would count as the graph's.
+            Some(_) if given.waits.0 as u32 > 0 => None,
+            Some(pair) => Some(pair),
+            None => self.stamp_start(handle, given.waits),
+        };
+        if pair.is_some() {
+            (changed.signal, changed.waits) = (0, NO_WAITS);
+        }
+        let site = Site::new(handle, label, context.call.moment(), pair, profile);
+        Some((changed, site, is_immediate))
+    }
+}

@@ -1,0 +1,163 @@
+//! A graph's life: creation, initialisation and destruction.
+
+use std::ffi::{c_char, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+
+use xputrace_format::LabelId;
+use xputrace_format::note::{Category, Note};
+use xputrace_format::npu::{self, Initialization, Layers, Origin};
+use ze_sys::npu::{FORMAT_BLOB, GraphDesc, GraphDesc2};
+
+use super::{IS_USED, describe, layers, with_state};
+use crate::guard::guarded;
+use crate::level_zero::succeeded;
+use crate::os::clock;
+use crate::os::memory::read_checked;
+use crate::recorder::record_note;
+use crate::{Dispatch, Handle, capture};
+
+#[derive(Clone)]
+pub(super) struct Graph {
+    pub name: String,
+    pub label: LabelId,
+    /// Our own build of it, with profiling, which runs in its place.
+    pub twin: Option<Handle>,
+}
+
+/// The two versions of a graph's descriptor.
+#[derive(Clone, Copy)]
+pub enum Desc {
+    First(*const c_void),
+    Second(*const c_void),
+}
+
+impl Desc {
+    /// The first version gets flags of zero.
+    fn read(self) -> Option<GraphDesc2> {
+        let (address, size) = match self {
+            Self::First(address) => (address, size_of::<GraphDesc>()),
+            Self::Second(address) => (address, size_of::<GraphDesc2>()),
+        };
+        let mut bytes = [0; size_of::<GraphDesc2>()];
+        // SAFETY: any bytes are a descriptor.
+        read_checked(address as usize, &mut bytes[..size])
+            .then(|| unsafe { std::mem::transmute::<[u8; 56], GraphDesc2>(bytes) })
+    }
+}
+
+pub unsafe fn create(
+    next: &'static Dispatch,
+    context: Handle,
+    device: Handle,
+    desc: Desc,
+    graph: *mut Handle,
+    log: *mut Handle,
+    call: impl FnOnce() -> u64,
+) -> u64 {
+    let Some(desc) = guarded(|| desc.read()).flatten() else { return call() };
+    let build_flags =
+        guarded(|| describe::text_at(desc.first.build_flags as usize)).unwrap_or_default();
+    // The twin comes first, because each creation replaces the log that the program may ask for.
+    // SAFETY: these are the arguments that the program is about to give the driver.
+    let twin = guarded(|| unsafe { layers::build_twin(next, context, device, desc, &build_flags) });
+    let twin = twin.unwrap_or(Err(Layers::Refused));
+    let stored_log = || capture::read_integer(log as u64, size_of::<Handle>());
+    let stale_log = guarded(stored_log).flatten();
+    let (start, result, end) = (clock::now(), call(), clock::now());
+    guarded(|| {
+        let hash = describe::hash(desc.first.input as usize, desc.first.input_size);
+        let mut note = npu::Graph {
+            start,
+            end,
+            result: result as u32,
+            origin: if desc.first.format == FORMAT_BLOB { Origin::Blob } else { Origin::Model },
+            flags: desc.flags,
+            build_flags,
+            bytes: desc.first.input_size as u64,
+            hash: hash.map(|(hash, _)| format!("{hash:016x}")),
+            is_hash_sampled: hash.is_some_and(|(_, is_sampled)| is_sampled),
+            ..Default::default()
+        };
+        // SAFETY: after success the handles are valid. A failed call may have refused any of them,
+        // but a log that it has stored is valid, and with no graph a driver gives its last log.
+        unsafe {
+            if succeeded(result) {
+                note.compiler_version = describe::compiler_version(next, device);
+                add(next, *graph, twin, hash.map(|(hash, _)| hash), &mut note);
+            } else {
+                twin.iter().for_each(|&twin| _ = next.zeGraphDestroy(twin));
+                let log = stored_log().filter(|&log| log != 0 && Some(log) != stale_log);
+                let get = |size, text: *mut c_char| match log {
+                    Some(log) => {
+                        next.zeGraphBuildLogGetString2(Handle(log as usize), size, text.cast())
+                    }
+                    None => next.zeGraphBuildLogGetString(Handle::NULL, size, text.cast()),
+                };
+                note.build_log = describe::log(get).unwrap_or_default();
+            }
+        }
+        record_note(&Note::Graph(note));
+    });
+    result
+}
+
+/// # Safety
+/// This thread has just made `graph`.
+unsafe fn add(
+    next: &Dispatch,
+    graph: Handle,
+    mut twin: Result<Handle, Layers>,
+    hash: Option<u64>,
+    note: &mut npu::Graph,
+) {
+    // SAFETY: the caller vouches for the graph, and the twin is ours.
+    unsafe {
+        if note.origin == Origin::Model {
+            note.origin = describe::origin(next, graph);
+        }
+        note.arguments = describe::arguments(next, graph);
+        if let Some(unlike) =
+            twin.ok().filter(|&twin| describe::arguments(next, twin) != note.arguments)
+        {
+            next.zeGraphDestroy(unlike);
+            twin = Err(Layers::Refused);
+        }
+    }
+    note.layers = twin.err().unwrap_or(Layers::ByTracer);
+    with_state(|state, timing| {
+        IS_USED.store(true, Relaxed);
+        note.name = state.names.give(&note.arguments, hash);
+        note.label = timing.label(Category::Inference, note.name.as_bytes());
+        state
+            .graphs
+            .insert(graph, Graph { name: note.name.clone(), label: note.label, twin: twin.ok() })
+    });
+    note.argument_count = note.arguments.len() as u32;
+    note.arguments.truncate(describe::MAX_ARGUMENTS);
+}
+
+pub fn initialize(next: &Dispatch, graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
+    let (start, result, end) = (clock::now(), call(graph.0 as u64), clock::now());
+    let known =
+        with_state(|state, _| state.graphs.get(&graph).filter(|_| succeeded(result)).cloned());
+    if let Some(Graph { label, twin, .. }) = known {
+        guarded(|| record_note(&Note::GraphInitialized(Initialization { label, start, end })));
+        // A twin that cannot be made ready is not run.
+        if twin.is_some_and(|twin| !succeeded(call(twin.0 as u64))) {
+            let twin = with_state(|state, _| state.graphs.get_mut(&graph)?.twin.take());
+            // SAFETY: the twin is ours.
+            twin.map(|twin| unsafe { next.zeGraphDestroy(twin) });
+        }
+    }
+    result
+}
+
+pub fn destroy(graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
+    let twin = with_state(|state, timing| {
+        let known = state.graphs.remove(&graph)?;
+        state.forget_profiles(timing, |profile| profile.graph == graph);
+        known.twin
+    });
+    twin.map(|twin| call(twin.0 as u64));
+    call(graph.0 as u64)
+}

@@ -1,0 +1,101 @@
+//! An NPU's command lists, and the graphs that have been put in them.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use xputrace_format::DeviceId;
+use ze_sys::*;
+
+use super::runs::SiteId;
+use super::stamps::Pair;
+use super::{IS_USED, State, if_used, with_state};
+use crate::level_zero::{self, ok, succeeded};
+use crate::session::Session;
+use crate::{Dispatch, Handle};
+
+pub(super) struct List {
+    pub next: &'static Dispatch,
+    pub context: Handle,
+    pub device: DeviceId,
+    pub is_immediate: bool,
+    /// Of a regular list, in order.
+    pub sites: Vec<SiteId>,
+    /// All that its commands write to.
+    pub pairs: Vec<Pair>,
+    /// Its last command is this pair's start stamp, which was put in before an id was taken.
+    pub early_stamp: Option<Pair>,
+}
+
+pub unsafe fn created(
+    next: &'static Dispatch,
+    context: Handle,
+    device: Handle,
+    is_immediate: bool,
+    list: *const Handle,
+    result: u64,
+) -> u64 {
+    with_state(|state, _| {
+        succeeded(result).then_some(())?;
+        // SAFETY: the call succeeded, so the device is valid and the handle has been stored.
+        let (device, list) = unsafe {
+            ((*state.devices.entry(device).or_insert_with(|| id_if_npu(next, device)))?, *list)
+        };
+        IS_USED.store(true, Relaxed);
+        let (sites, pairs) = Default::default();
+        state.lists.insert(
+            list,
+            List { next, context, device, is_immediate, sites, pairs, early_stamp: None },
+        )
+    });
+    result
+}
+
+/// # Safety
+/// `device` is valid.
+unsafe fn id_if_npu(next: &'static Dispatch, device: Handle) -> Option<DeviceId> {
+    let mut properties =
+        ze_device_properties_t { stype: ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES, ..Default::default() };
+    // SAFETY: the caller vouches for the handle, and the struct is the one that the call fills.
+    ok(unsafe { next.zeDeviceGetProperties(device, (&raw mut properties).cast()) })?;
+    (properties.type_ == ZE_DEVICE_TYPE_VPU).then(|| level_zero::device_id(next, device))?
+}
+
+#[inline]
+pub fn resetting(list: Handle) {
+    if_used(|state| (!state.lists.get(&list)?.is_immediate).then(|| state.empty_list(list))?);
+}
+
+#[inline]
+pub fn destroying(list: Handle) {
+    if_used(|state| state.remove_list(list));
+}
+
+#[inline]
+pub fn destroying_context(context: Handle) {
+    if_used(|state| {
+        let lists = state.lists.iter().filter(|(_, list)| list.context == context);
+        for list in Vec::from_iter(lists.map(|(&handle, _)| handle)) {
+            state.remove_list(list);
+        }
+        state.stamps.remove(&context).map(|supply| supply.release(context))
+    });
+}
+
+impl State {
+    fn remove_list(&mut self, list: Handle) -> Option<()> {
+        self.empty_list(list)?;
+        self.runs.forget_queue(list);
+        self.lists.remove(&list).map(drop)
+    }
+
+    fn empty_list(&mut self, handle: Handle) -> Option<()> {
+        self.lists.get(&handle)?;
+        self.give_up_on_list(&Session::existing()?.timing, handle);
+        let list = self.lists.get_mut(&handle)?;
+        list.sites.drain(..).for_each(|site| self.runs.remove_site(site));
+        list.early_stamp = None;
+        if let Some(supply) = self.stamps.get_mut(&list.context) {
+            supply.free.append(&mut list.pairs);
+        }
+        Some(())
+    }
+}

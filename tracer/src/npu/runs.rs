@@ -1,0 +1,364 @@
+//! Executions of appended graphs, from their submission until their times are recorded.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rustc_hash::FxHashMap;
+use xputrace_format::npu::Bounded;
+use xputrace_format::{
+    Command, DeviceId, DeviceRecord, DeviceTicks, Finished, LabelId, Moment, QueueId, UntimedReason,
+};
+
+use super::layers::Profile;
+use super::stamps::Pair;
+use super::{State, if_used, is_used, with_state};
+use crate::Handle;
+use crate::calls::Context;
+use crate::level_zero::{slice, succeeded};
+use crate::os::clock;
+use crate::recorder::record_device;
+use crate::timing::{Harvest, Timing};
+
+/// Beyond this, the oldest run whose end nothing has shown is given up.
+const MAX_PENDING: usize = 1 << 16;
+
+/// Counts the submissions that drivers have accepted. A wait covers those from before it began.
+static ACCEPTED: AtomicU64 = AtomicU64::new(0);
+
+pub(super) type SiteId = u64;
+
+/// A graph's place in a list.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    list: Handle,
+    label: LabelId,
+    /// `None` on an immediate list, where the site lasts for one run.
+    appended_by: Option<Moment>,
+    pub pair: Option<Pair>,
+    pub profile: Option<Profile>,
+}
+
+impl Site {
+    pub fn new(
+        list: Handle,
+        label: LabelId,
+        appended_by: Moment,
+        pair: Option<Pair>,
+        profile: Option<Profile>,
+    ) -> Self {
+        Self { list, label, appended_by: Some(appended_by), pair, profile }
+    }
+
+    /// What a run of it writes to: its stamps, and its query.
+    fn outputs(&self) -> [Option<usize>; 2] {
+        [self.pair.map(|pair| pair.0), self.profile.map(|profile| profile.query.0)]
+    }
+}
+
+struct Run {
+    site: SiteId,
+    command: Command,
+    /// Its place in [`ACCEPTED`].
+    accepted: u64,
+    /// A successful wait for one of these shows that it has ended: its queue, and a fence or event.
+    ended_by: [Handle; 2],
+    outputs: [Option<usize>; 2],
+    /// The end stamp as it was before this run.
+    stale_end: DeviceTicks,
+}
+
+/// The unfinished runs that write to one output. Once there were two, its contents are nobody's.
+#[derive(Default)]
+struct Writers {
+    count: u32,
+    have_overlapped: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Runs {
+    pub sites: FxHashMap<SiteId, Site>,
+    next_site: SiteId,
+    /// With the number of commands so far.
+    queues: FxHashMap<Handle, (QueueId, u64)>,
+    pending: VecDeque<Run>,
+    writers: FxHashMap<usize, Writers>,
+}
+
+/// What the program's calls have shown of a run.
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    None,
+    Ended,
+    /// Nothing more will be learnt.
+    Abandoned,
+}
+
+#[inline(always)]
+pub unsafe fn execute(
+    context: Context,
+    queue: Handle,
+    count: u32,
+    lists: *const Handle,
+    fence: Handle,
+    call: impl FnOnce() -> u64,
+) -> u64 {
+    let begin = |state: &mut State, timing| {
+        let mut runs = Vec::new();
+        // SAFETY: the driver is about to read the same array, unless it refuses the queue.
+        for list in unsafe { slice(lists, if queue == Handle::NULL { 0 } else { count }) } {
+            for index in 0..state.lists.get(list).map_or(0, |list| list.sites.len()) {
+                let site = state.lists[list].sites[index];
+                runs.extend(state.begin(timing, context, site, [queue, fence]));
+            }
+        }
+        Some(runs).filter(|runs| !runs.is_empty())
+    };
+    let runs = if is_used() { with_state(begin) } else { None };
+    let result = call();
+    if let Some(runs) = runs {
+        with_state(|state, timing| state.submitted(timing, runs, succeeded(result)));
+    }
+    result
+}
+
+pub(super) fn append_immediate(
+    context: Context,
+    list: Handle,
+    site: Site,
+    event: Option<Handle>,
+    call: impl FnOnce() -> u64,
+) -> u64 {
+    let run = with_state(|state, timing| {
+        let site = state.runs.add_site(Site { appended_by: None, ..site });
+        state.begin(timing, context, site, [list, event.unwrap_or(list)])
+    });
+    let result = call();
+    with_state(|state, timing| {
+        // Intel's driver has waited for the list's earlier work before it takes more.
+        if succeeded(result) && !state.has_newer_driver {
+            state.settle(
+                timing,
+                |run, _| if run.ended_by[0] == list { Sign::Ended } else { Sign::None },
+            );
+        }
+        state.submitted(timing, run, succeeded(result))
+    });
+    result
+}
+
+/// `object` is a queue, an immediate list, a fence or an event.
+#[inline(always)]
+pub fn wait(object: Handle, call: impl FnOnce() -> u64) -> u64 {
+    let covered = is_used().then(|| ACCEPTED.load(Relaxed));
+    let result = call();
+    if let Some(covered) = covered.filter(|_| succeeded(result)) {
+        waited(object, covered);
+    }
+    result
+}
+
+#[inline(never)]
+fn waited(object: Handle, covered: u64) {
+    let has_ended = |run: &Run| run.accepted <= covered && run.ended_by.contains(&object);
+    with_state(|state, timing| {
+        Some(state.settle(timing, |run, _| if has_ended(run) { Sign::Ended } else { Sign::None }))
+    });
+}
+
+#[inline]
+pub fn destroying_queue(queue: Handle) {
+    if_used(|state| {
+        state.runs.forget_queue(queue);
+        Some(())
+    });
+}
+
+/// Records the runs whose stamps have come.
+pub(crate) fn collect(timing: &Timing) -> Harvest {
+    let state = is_used().then(|| timing.npu.try_lock());
+    match state {
+        None => Harvest::default(),
+        Some(None) => Harvest { collected: 0, has_pending: true },
+        Some(Some(mut state)) => Harvest {
+            collected: state.collect(timing),
+            has_pending: !state.runs.pending.is_empty(),
+        },
+    }
+}
+
+impl Runs {
+    pub fn add_site(&mut self, site: Site) -> SiteId {
+        self.next_site += 1;
+        self.sites.insert(self.next_site, site);
+        self.next_site
+    }
+
+    pub fn remove_site(&mut self, site: SiteId) {
+        if let Some(profile) = self.sites.remove(&site).and_then(|site| site.profile) {
+            profile.release();
+        }
+    }
+
+    /// Its handle may come back as another object's.
+    pub fn forget_queue(&mut self, queue: Handle) {
+        self.queues.remove(&queue);
+        for run in self.pending.iter_mut().filter(|run| run.ended_by[0] == queue) {
+            run.ended_by = [Handle::NULL; 2];
+        }
+    }
+
+    fn has_to_itself(&self, output: Option<usize>) -> bool {
+        output
+            .and_then(|output| self.writers.get(&output))
+            .is_some_and(|writers| !writers.have_overlapped)
+    }
+
+    fn retire(&mut self, run: &Run) {
+        for output in run.outputs.iter().flatten() {
+            if let Some(writers) = self.writers.get_mut(output) {
+                writers.count -= 1;
+                if writers.count == 0 {
+                    self.writers.remove(output);
+                }
+            }
+        }
+        if self.sites.get(&run.site).is_some_and(|site| site.appended_by.is_none()) {
+            self.remove_site(run.site);
+        }
+    }
+
+    fn next_place(
+        &mut self,
+        timing: &Timing,
+        queue: Handle,
+        device: DeviceId,
+        kind: &str,
+    ) -> (QueueId, u64) {
+        let (id, count) =
+            self.queues.entry(queue).or_insert_with(|| (timing.add_queue(device, queue, kind), 0));
+        *count += 1;
+        (*id, *count - 1)
+    }
+}
+
+impl State {
+    /// Before the driver is called, since the device may overwrite the last run's outputs at once.
+    fn begin(
+        &mut self,
+        timing: &Timing,
+        context: Context,
+        id: SiteId,
+        ended_by: [Handle; 2],
+    ) -> Option<Run> {
+        let site = *self.runs.sites.get(&id)?;
+        let outputs = site.outputs();
+        let can_be_read = |output| self.runs.has_to_itself(output);
+        if outputs.into_iter().any(can_be_read) {
+            self.collect(timing);
+        }
+        for &output in outputs.iter().flatten() {
+            let writers = self.runs.writers.entry(output).or_default();
+            writers.count += 1;
+            writers.have_overlapped |= writers.count > 1;
+        }
+        let command = Command {
+            label: site.label,
+            submitted_by: context.call.moment(),
+            ..Command::default()
+        };
+        let stale_end = site.pair.map(|pair| pair.read()[1]).unwrap_or_default();
+        Some(Run { site: id, command, accepted: 0, ended_by, outputs, stale_end })
+    }
+
+    fn submitted(
+        &mut self,
+        timing: &'static Timing,
+        runs: impl IntoIterator<Item = Run>,
+        is_accepted: bool,
+    ) -> Option<()> {
+        // It changes only under the lock.
+        let accepted = ACCEPTED.load(Relaxed) + 1;
+        ACCEPTED.store(accepted, Relaxed);
+        for mut run in runs {
+            let list = self.runs.sites.get(&run.site).and_then(|site| self.lists.get(&site.list));
+            let Some(list) = list.filter(|_| is_accepted) else {
+                self.runs.retire(&run);
+                continue;
+            };
+            let kind = if list.is_immediate { "immediate graph list" } else { "graph queue" };
+            (run.command.queue, run.command.sequence) =
+                self.runs.next_place(timing, run.ended_by[0], list.device, kind);
+            record_device(&DeviceRecord::Submitted(run.command));
+            self.runs.pending.push_back(Run { accepted, ..run });
+        }
+        while self.runs.pending.len() > MAX_PENDING {
+            let oldest = self.runs.pending.pop_front()?;
+            self.finish(timing, &oldest, Sign::Abandoned);
+        }
+        timing.expect_work();
+        Some(())
+    }
+
+    pub(super) fn collect(&mut self, timing: &Timing) -> usize {
+        self.settle(timing, |_, _| Sign::None)
+    }
+
+    pub(super) fn give_up_on_list(&mut self, timing: &Timing, list: Handle) {
+        let is_in_list = |run: &Run, runs: &Runs| {
+            runs.sites.get(&run.site).is_some_and(|site| site.list == list)
+        };
+        self.settle(
+            timing,
+            |run, runs| if is_in_list(run, runs) { Sign::Abandoned } else { Sign::None },
+        );
+    }
+
+    /// Returns how many runs it recorded.
+    fn settle(&mut self, timing: &Timing, sign: impl Fn(&Run, &Runs) -> Sign) -> usize {
+        let mut pending = std::mem::take(&mut self.runs.pending);
+        let before = pending.len();
+        pending.retain(|run| !self.finish(timing, run, sign(run, &self.runs)));
+        self.runs.pending = pending;
+        before - self.runs.pending.len()
+    }
+
+    /// Records the run, unless it may still be going.
+    fn finish(&mut self, timing: &Timing, run: &Run, sign: Sign) -> bool {
+        let Some(&Site { pair, profile, appended_by, .. }) = self.runs.sites.get(&run.site) else {
+            return true;
+        };
+        let stamps = match pair {
+            None => Err(UntimedReason::WouldInterfere),
+            Some(_) if !self.runs.has_to_itself(run.outputs[0]) => Err(UntimedReason::Overwritten),
+            Some(pair) => Some(pair.read())
+                .filter(|&[start, end]| end != run.stale_end && start.0 != 0)
+                .ok_or(UntimedReason::NoStamps),
+        };
+        if stamps.is_err() && sign == Sign::None {
+            return false;
+        }
+        let (command, seen) = (run.command, clock::now());
+        let has_ended = stamps.is_ok() || sign == Sign::Ended;
+        if let Some(profile) =
+            profile.filter(|_| has_ended && self.runs.has_to_itself(run.outputs[1]))
+        {
+            self.record_parts(timing, profile, command);
+        }
+        record_device(&match stamps {
+            Ok([start, end]) => DeviceRecord::Finished(Finished {
+                command,
+                start,
+                end,
+                seen,
+                appended_by,
+                ..Finished::default()
+            }),
+            Err(reason) if has_ended => {
+                DeviceRecord::Bounded(Bounded { command, reason, seen, appended_by })
+            }
+            Err(reason) => DeviceRecord::Untimed(command, reason),
+        });
+        self.runs.retire(run);
+        true
+    }
+}
