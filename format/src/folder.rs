@@ -11,10 +11,15 @@ use crate::FILE_EXTENSION;
 pub const OUTPUT_VARIABLE: &str = "XPUTRACE_OUTPUT";
 /// Processes that share its value write one trace.
 pub const RUN_VARIABLE: &str = "XPUTRACE_RUN";
-/// Set to anything but `0`, it has sources and binaries saved in [`KERNELS_FOLDER`].
+/// If it [`is_on`], it has sources and binaries saved in [`KERNELS_FOLDER`].
 pub const DUMP_KERNELS_VARIABLE: &str = "XPUTRACE_DUMP_KERNELS";
 /// Within the trace's folder.
 pub const KERNELS_FOLDER: &str = "kernels";
+
+/// The meaning of a variable that switches something.
+pub fn is_on(value: &str) -> bool {
+    !["", "0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
+}
 
 pub fn new_run_id() -> String {
     format!("{:016x}", random())

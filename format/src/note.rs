@@ -199,6 +199,8 @@ pub struct Module {
     /// Of the input, in 16 hexadecimal digits. It covers the inputs of a link, and the headers of a
     /// compile that were given as programs.
     pub source_hash: Option<String>,
+    /// If there were several inputs, the hash of each.
+    pub parts: Vec<String>,
     /// Of the device's code, where the driver hands that out with no side effect.
     pub binary_hash: Option<String>,
     pub options: String,

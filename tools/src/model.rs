@@ -3,9 +3,11 @@
 
 #![forbid(unsafe_code)]
 
+mod allocations;
 mod device_clock;
 mod device_work;
 mod events;
+pub mod facts;
 mod merge;
 mod process;
 mod queue_order;
@@ -13,6 +15,7 @@ pub mod timeline;
 mod trace;
 mod warnings;
 
+pub use allocations::{Allocation, MemoryEvent, MemoryFunctions};
 pub use device_work::{DeviceCommand, Outcome, Placement, Untimed};
 pub use events::{Batch, BatchReader, HostCall, HostEvent, Lengths, Part};
 pub use process::{Process, Time};

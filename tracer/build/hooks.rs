@@ -6,9 +6,9 @@
 
 use xputrace_schema::{Api, Function, Returns, Role, Scalar, Type};
 
-use crate::Table;
 use crate::signatures::typed;
 use crate::wrappers::parameter;
+use crate::{Table, facts};
 
 /// In place of the real call, which the hook makes itself, once.
 const AROUND: &[(&[&str], &str)] = &[
@@ -130,14 +130,6 @@ const AROUND: &[(&[&str], &str)] = &[
 const AFTER_SUCCESS: &[(&[&str], &str)] = &[
     (&["clGetPlatformIDs"], "opencl::devices::note_loader(next)"),
     (&["clGetDeviceIDs"], "opencl::devices::found(next, $devices, $num_entries, $num_devices)"),
-    (
-        &["clCreateKernel", "clCloneKernel"],
-        "opencl::commands::kernels_created(&Handle(result as usize), 1, &1)",
-    ),
-    (
-        &["clCreateKernelsInProgram"],
-        "opencl::commands::kernels_created($kernels, $num_kernels, $num_kernels_ret)",
-    ),
     (&["zeInit", "zeInitDrivers"], "level_zero::devices::note_loader(next)"),
     (
         &["zeDeviceGet"],
@@ -162,7 +154,10 @@ const AFTER_SUCCESS: &[(&[&str], &str)] = &[
         "level_zero::events::counter_based_created($hContext, $desc, *$phEvent)",
     ),
     (&["zeEventHostSignal"], "level_zero::events::signalled_on_host($hEvent)"),
-    (&["zeKernelCreate"], "level_zero::kernels::created($desc, *$phKernel)"),
+    (
+        &["zeKernelCreate"],
+        "level_zero::kernels::created(*$phKernel, facts::level_zero::kernel_label(next, $hModule, $desc, *$phKernel))",
+    ),
     (
         &["zeKernelSetGroupSize"],
         "level_zero::kernels::resized($hKernel, [$groupSizeX, $groupSizeY, $groupSizeZ])",
@@ -247,7 +242,8 @@ const NOT_WORK: &[&str] = &["Semaphore", "HostFunction", "WaitOnMemory", "Metric
 
 /// Fails the build if a hook is for a function that the table lacks.
 pub fn check(table: &Table) {
-    let listed = AROUND.iter().chain(AFTER_SUCCESS).flat_map(|(names, _)| *names);
+    let of_facts = [facts::BEFORE, facts::AROUND, facts::AFTER, facts::AFTER_SUCCESS].concat();
+    let listed = AROUND.iter().chain(AFTER_SUCCESS).chain(&of_facts).flat_map(|(names, _)| *names);
     for name in listed.chain(LOAD_LIBRARIES).chain(crate::npu::hooked_functions()) {
         assert!(table.functions().any(|function| function.name == *name), "the table lacks {name}");
     }
@@ -257,9 +253,17 @@ fn listed(hooks: &[(&[&str], &'static str)], function: &Function) -> Option<&'st
     hooks.iter().find(|(names, _)| names.contains(&function.name.as_str())).map(|(_, text)| *text)
 }
 
+/// Statements for when the call's entry has been recorded.
+pub fn before(table: &Table, function: &Function) -> String {
+    let routed = |route| format!("let context = Context {{ route: Some({route}), ..context }};");
+    let text = facts::route(function).map(routed).unwrap_or_default();
+    expand(table, function, &(text + listed(facts::BEFORE, function).unwrap_or_default()))
+}
+
 /// An expression that makes the call, and gives its result.
 pub fn call(table: &Table, function: &Function, real: &str, status: &str) -> String {
-    let text = listed(AROUND, function).map(str::to_owned).or_else(|| command(function));
+    let text = listed(AROUND, function).or(listed(facts::AROUND, function));
+    let text = text.map(str::to_owned).or_else(|| command(function));
     let text = crate::npu::around(function, text.unwrap_or_else(|| "CALL".to_owned()));
     let with_status = format!("{{ let result = {real}; (result, {status}) }}");
     expand(table, function, &text).replace("(CALL, STATUS)", &with_status).replace("CALL", real)
@@ -267,8 +271,8 @@ pub fn call(table: &Table, function: &Function, real: &str, status: &str) -> Str
 
 /// Statements for when the call has been recorded.
 pub fn after(table: &Table, function: &Function) -> String {
-    let mut code = String::new();
-    if let Some(text) = listed(AFTER_SUCCESS, function) {
+    let mut code = expand(table, function, listed(facts::AFTER, function).unwrap_or_default());
+    for text in [AFTER_SUCCESS, facts::AFTER_SUCCESS].iter().flat_map(|it| listed(it, function)) {
         code += &format!("if status == 0 {{ {}; }}", expand(table, function, text));
     }
     if function.role == Role::Compile || LOAD_LIBRARIES.contains(&function.name.as_str()) {

@@ -82,6 +82,7 @@ impl Wrapper<'_> {
         };
         let (name, params, arguments) =
             (&function.name, parameters(function, |ty| register(table, ty)), arguments(function));
+        self.before += &hooks::before(table, function);
         let call = hooks::call(table, function, &format!("real({arguments})"), &status);
         let (after, before, contents) =
             (hooks::after(table, function), &self.before, &self.contents);
@@ -90,7 +91,7 @@ impl Wrapper<'_> {
             pub unsafe extern \"C-unwind\" fn {name}({params} next: &'static Dispatch) -> u64 {{ unsafe {{
                 let real = next.function({id});
                 let call = Call::enter({id}, [{entry}]);
-                let context = Context {{ next, function: {id}, call }};
+                let context = Context {{ next, function: {id}, call, route: None }};
                 {before}
                 let result: u64 = match real {{
                     Some(real) => {{

@@ -17,7 +17,7 @@ mod generated {
     use std::ffi::c_void;
     use std::mem::transmute;
 
-    use xputrace_format::note::Category;
+    use xputrace_format::note::{Category, Input, MemoryKind, Route};
     use xputrace_format::record::Tag;
 
     use super::{ByValue, Context};
@@ -26,7 +26,7 @@ mod generated {
     use crate::level_zero::appends::Waits;
     use crate::recorder::Call;
     use crate::timing::Extent;
-    use crate::{Dispatch, Handle, level_zero, npu, opencl, stack, timing};
+    use crate::{Dispatch, Handle, facts, level_zero, npu, opencl, stack, timing};
 
     include!(concat!(env!("OUT_DIR"), "/calls.rs"));
 }
@@ -42,6 +42,8 @@ pub(crate) struct Context {
     pub next: &'static crate::Dispatch,
     pub function: usize,
     pub call: crate::recorder::Call,
+    /// If it is a copy.
+    pub route: Option<xputrace_format::note::Route>,
 }
 
 pub(crate) const TABLE: &str = include_str!(concat!(env!("OUT_DIR"), "/whole.table"));

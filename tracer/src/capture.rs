@@ -273,6 +273,12 @@ impl Place {
     }
 }
 
+/// The text at an address that may be anything.
+pub fn read_text(address: u64) -> Option<Vec<u8>> {
+    let mut text = Vec::new();
+    read_pieces(address, u64::MAX, true, |piece| text.extend(piece)).map(|()| text)
+}
+
 /// Gives `take` the bytes at `address` piece by piece: `size` of them, or else up to a zero byte.
 fn read_pieces(address: u64, size: u64, to_zero: bool, mut take: impl FnMut(&[u8])) -> Option<()> {
     let (mut at, mut left) = (address as usize, size as usize);

@@ -6,6 +6,7 @@
 pub mod calls;
 mod capture;
 mod dispatch;
+mod facts;
 mod flusher;
 mod guard;
 mod layout;

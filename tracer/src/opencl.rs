@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use rustc_hash::FxHashMap;
-use xputrace_format::{DeviceId, LabelId};
+use xputrace_format::DeviceId;
 
 use crate::Handle;
 use crate::sync::Lock;
@@ -28,7 +28,6 @@ pub(crate) struct State {
     /// An entry lasts until its handle is reused: an event can keep a queue alive without the
     /// program holding a reference to it.
     queues: Lock<FxHashMap<Handle, Arc<Queue>>>,
-    kernels: Lock<FxHashMap<Handle, LabelId>>,
     /// The queues that have commands to collect.
     busy: Lock<Vec<Arc<Queue>>>,
     has_noted_loader: AtomicBool,
@@ -37,18 +36,18 @@ pub(crate) struct State {
 }
 
 /// A `clGet*Info` function with its object and query filled in.
-trait Query: Fn(u64, *mut c_void, *mut u64) -> i32 {}
+pub(crate) trait Query: Fn(u64, *mut c_void, *mut u64) -> i32 {}
 impl<F: Fn(u64, *mut c_void, *mut u64) -> i32> Query for F {}
 
 /// The answer to a query, as an integer, a handle or an array of those.
 #[inline]
-fn ask<T: Default>(query: impl Query) -> Option<T> {
+pub(crate) fn ask<T: Default>(query: impl Query) -> Option<T> {
     let mut value = T::default();
     (query(size_of::<T>() as u64, (&raw mut value).cast(), std::ptr::null_mut()) == 0)
         .then_some(value)
 }
 
-fn ask_bytes(query: impl Query) -> Option<Vec<u8>> {
+pub(crate) fn ask_bytes(query: impl Query) -> Option<Vec<u8>> {
     const MAX_BYTES: u64 = 1 << 20;
     let mut size = 0;
     if query(0, std::ptr::null_mut(), &mut size) != 0 || size > MAX_BYTES {
@@ -62,7 +61,11 @@ fn ask_bytes(query: impl Query) -> Option<Vec<u8>> {
 
 /// # Safety
 /// `array` is null, or the driver has filled it: `capacity` and `count` are as it left them.
-unsafe fn returned<'a>(array: *const Handle, capacity: u32, count: *const u32) -> &'a [Handle] {
+pub(crate) unsafe fn returned<'a>(
+    array: *const Handle,
+    capacity: u32,
+    count: *const u32,
+) -> &'a [Handle] {
     if array.is_null() || count.is_null() {
         return &[];
     }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use xputrace_format::note::Note;
 use xputrace_format::{Encoder, folder};
 
+use crate::facts::Facts;
 use crate::flusher::{Flusher, LOSS_WINDOW};
 use crate::guard::{self, guarded};
 use crate::os::{clock, memory, process};
@@ -26,6 +27,7 @@ pub(crate) struct Session {
     pub flusher: Flusher,
     pub libraries: Libraries,
     pub timing: Timing,
+    pub facts: Facts,
     pid: u32,
 }
 
@@ -161,6 +163,7 @@ impl Session {
             flusher,
             libraries: Libraries::default(),
             timing: Timing::default(),
+            facts: Facts::new(&path),
             pid: std::process::id(),
         })
     }

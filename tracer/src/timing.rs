@@ -133,7 +133,11 @@ impl Timing {
     }
 
     pub fn label(&self, category: Category, name: &[u8]) -> LabelId {
-        let mut label = Label { category, ..Label::default() };
+        self.label_with_facts(Label { category, ..Label::default() }, name)
+    }
+
+    /// `label` lacks its id and name.
+    pub fn label_with_facts(&self, mut label: Label, name: &[u8]) -> LabelId {
         for piece in name[..name.len().min(MAX_NAME_BYTES)].utf8_chunks() {
             label.name += piece.valid();
             label.name.extend(piece.invalid().escape_ascii().map(char::from));
@@ -144,6 +148,14 @@ impl Timing {
             record_note(&Note::Label(Label { id, ..label.clone() }));
             id
         })
+    }
+
+    /// For a command that is no kernel.
+    #[inline]
+    pub fn command_label(&self, context: calls::Context, category: Category) -> LabelId {
+        let of_copy = |route| crate::facts::memory::label(context.function, category, route);
+        let label = context.route.and_then(of_copy);
+        label.unwrap_or_else(|| self.function_label(context.function, category))
     }
 
     #[inline]

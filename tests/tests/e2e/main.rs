@@ -5,6 +5,7 @@ mod bad_files;
 mod common;
 mod device_times;
 mod export;
+mod facts;
 mod hiding;
 mod output;
 mod processes;

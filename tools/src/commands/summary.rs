@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod fact_tables;
+mod facts;
 mod report;
 mod stack;
 mod tables;

@@ -9,13 +9,20 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
 
-use xputrace_format::folder::{self, OUTPUT_VARIABLE, RUN_VARIABLE};
+use xputrace_format::folder::{self, DUMP_KERNELS_VARIABLE, OUTPUT_VARIABLE, RUN_VARIABLE};
 
 #[derive(clap::Args)]
 pub struct Destination {
     /// The trace's folder [default: a new one, named after the program and the time]
     #[arg(short, long, value_name = "DIR", env = OUTPUT_VARIABLE, hide_env_values = true)]
     output: Option<OsString>,
+    /// Save the kernels' sources and binaries in the trace's folder
+    #[arg(long, env = DUMP_KERNELS_VARIABLE, hide_env_values = true, value_parser = switch)]
+    dump_kernels: bool,
+}
+
+fn switch(value: &str) -> Result<bool, std::convert::Infallible> {
+    Ok(folder::is_on(value))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +39,7 @@ pub struct Recording {
     folder: PathBuf,
     is_new: bool,
     run: String,
+    dumps_kernels: bool,
 }
 
 impl Recording {
@@ -42,8 +50,12 @@ impl Recording {
         let unwritable = |cause| Refusal::Unwritable { folder: wanted.clone(), cause };
         let mut builder = DirBuilder::new();
         builder.mode(0o700);
-        let mut recording =
-            Self { folder: wanted.clone(), is_new: false, run: folder::new_run_id() };
+        let mut recording = Self {
+            folder: wanted.clone(),
+            is_new: false,
+            run: folder::new_run_id(),
+            dumps_kernels: destination.dump_kernels,
+        };
         if named.is_some() {
             if folder::holds_another_run(&wanted, &recording.run).map_err(unwritable)? {
                 return Err(Refusal::Taken(wanted));
@@ -74,6 +86,9 @@ impl Recording {
         command.env("LD_PRELOAD", preload);
         command.env(OUTPUT_VARIABLE, std::path::absolute(&self.folder)?);
         command.env(RUN_VARIABLE, &self.run);
+        if self.dumps_kernels {
+            command.env(DUMP_KERNELS_VARIABLE, "1");
+        }
         Ok(())
     }
 

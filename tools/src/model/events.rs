@@ -102,6 +102,15 @@ impl Batch<'_> {
         (0..self.events.rows()).filter_map(|row| self.event(row))
     }
 
+    /// Unlike [`events`](Self::events), these can be taken again.
+    pub fn calls(&self) -> impl Iterator<Item = HostCall<'_>> {
+        let is_call = |&row: &usize| matches!(self.events.get(row), Some(Event::Call(_)));
+        (0..self.events.rows()).filter(is_call).filter_map(|row| match self.event(row)? {
+            HostEvent::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
     /// Its rows by their start. Of two that start together, the enclosing one is first.
     pub(super) fn rows_by_start(&self) -> Vec<(Time, usize)> {
         let span = |row| match self.events.get(row)? {

@@ -2,6 +2,7 @@
 //! spell each [`Item`].
 
 mod device;
+mod facts;
 mod host;
 mod ids;
 mod lanes;

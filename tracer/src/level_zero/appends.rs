@@ -64,7 +64,7 @@ pub unsafe fn work(
     append(context, list, event, waits, &call, |state, timing, traits| {
         // SAFETY: the list is one that we know.
         let (label, size) = unsafe { state.measure(extent) };
-        let label = label.unwrap_or_else(|| timing.function_label(context.function, category));
+        let label = label.unwrap_or_else(|| timing.command_label(context, category));
         let job = Job { label, size, appended_by: context.call.moment() };
         let (source, then_signal) = state.choose_event(context, traits, event);
         Some((Step::Work(job, source), then_signal))

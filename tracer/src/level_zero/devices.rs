@@ -101,6 +101,10 @@ pub unsafe fn found(
 }
 
 impl State {
+    pub(crate) fn device_id(&self, handle: Handle) -> Option<DeviceId> {
+        self.devices.get(&handle).map(|device| device.id)
+    }
+
     /// The driver must have vouched for `handle`.
     pub(super) fn device(
         &mut self,

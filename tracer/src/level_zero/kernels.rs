@@ -1,10 +1,6 @@
 //! What a command is called, and how much it has to do.
 
-use std::ffi::{CStr, c_void};
-
-use xputrace_format::note::Category;
 use xputrace_format::{LabelId, Work};
-use ze_sys::ze_kernel_desc_t;
 
 use super::{State, with_state};
 use crate::Handle;
@@ -17,14 +13,9 @@ pub(super) struct Kernel {
     group_size: [u32; 3],
 }
 
-pub unsafe fn created(desc: *const c_void, kernel: Handle) {
-    with_state(|state, timing| {
-        // SAFETY: the call succeeded, so the descriptor holds the kernel's name.
-        let name = unsafe {
-            CStr::from_ptr(desc.cast::<ze_kernel_desc_t>().as_ref()?.pKernelName.as_ref()?)
-        };
-        let label = timing.label(Category::Kernel, name.to_bytes());
-        state.kernels.insert(kernel, Kernel { label, group_size: [0; 3] }).map(drop)
+pub fn created(kernel: Handle, label: Option<LabelId>) {
+    with_state(|state, _| {
+        state.kernels.insert(kernel, Kernel { label: label?, group_size: [0; 3] }).map(drop)
     });
 }
 

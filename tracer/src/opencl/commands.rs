@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use opencl_sys::*;
 use xputrace_format::note::Category;
-use xputrace_format::{Command, DeviceRecord, LabelId, UntimedReason, Work};
+use xputrace_format::{Command, DeviceRecord, UntimedReason, Work};
 
+use super::ask;
 use super::queues::{self, Pending};
-use super::{ask, ask_bytes, returned};
 use crate::calls::Context;
+use crate::facts::opencl_kernels;
 use crate::guard::guarded;
 use crate::os::clock;
 use crate::recorder::record_device;
@@ -99,8 +100,8 @@ unsafe fn submit(
                 event != Handle::NULL && (!is_shared || next.clRetainEvent(event) == 0),
             )
         };
-        let label = kernel.and_then(|kernel| kernel_label(timing, next, kernel));
-        let label = label.unwrap_or_else(|| timing.function_label(context.function, category));
+        let label = kernel.and_then(|kernel| opencl_kernels::label(next, kernel, queue.device));
+        let label = label.unwrap_or_else(|| timing.command_label(context, category));
 
         let mut incoming = queue.incoming.lock();
         let command = Command {
@@ -173,30 +174,4 @@ unsafe fn measure(next: &Dispatch, extent: Extent) -> (Option<Handle>, Work) {
         }
         _ => transfer(0),
     }
-}
-
-fn kernel_label(timing: &Timing, next: &Dispatch, kernel: Handle) -> Option<LabelId> {
-    let known = timing.opencl.kernels.lock().get(&kernel).copied();
-    known.or_else(|| {
-        // SAFETY: the driver has just launched the kernel, and `ask_bytes` passes a buffer of the
-        // size that it names.
-        let name = ask_bytes(|size, value, got| unsafe {
-            next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, size, value, got)
-        })?;
-        let label = timing.label(Category::Kernel, &name);
-        timing.opencl.kernels.lock().insert(kernel, label);
-        Some(label)
-    })
-}
-
-/// A new kernel may have the handle of one that is gone.
-pub unsafe fn kernels_created(kernels: *const Handle, capacity: u32, count: *const u32) {
-    guarded(|| {
-        let mut known = Session::existing()?.timing.opencl.kernels.lock();
-        // SAFETY: the call succeeded.
-        for kernel in unsafe { returned(kernels, capacity, count) } {
-            known.remove(kernel);
-        }
-        Some(())
-    });
 }

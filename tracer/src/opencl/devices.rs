@@ -57,25 +57,36 @@ pub unsafe fn found(next: &Dispatch, devices: *const Handle, capacity: u32, coun
 }
 
 /// The driver must have vouched for `device`.
-pub(super) fn id_of(timing: &Timing, next: &Dispatch, device: Handle) -> DeviceId {
+pub(crate) fn id_of(timing: &Timing, next: &Dispatch, device: Handle) -> DeviceId {
     let mut devices = timing.opencl.devices.lock();
     *devices.entry(device).or_insert_with(|| timing.add_device(describe(next, device)))
 }
 
+fn device_info(next: &Dispatch, device: Handle, query: u32) -> impl Query {
+    // SAFETY: the device is valid, and each caller passes a buffer of the size that it names.
+    move |size, value, got| unsafe { next.clGetDeviceInfo(device, query, size, value, got) }
+}
+
+pub(crate) fn platform_name_and_version(next: &Dispatch, device: Handle) -> [String; 2] {
+    let platform = ask::<Handle>(device_info(next, device, CL_DEVICE_PLATFORM)).unwrap_or_default();
+    [CL_PLATFORM_NAME, CL_PLATFORM_VERSION].map(|query| {
+        // SAFETY: as in `device_info`.
+        ask_text(|size, value, got| unsafe {
+            next.clGetPlatformInfo(platform, query, size, value, got)
+        })
+    })
+}
+
+/// Tells whether the device has an extension.
+pub(crate) fn extensions(next: &Dispatch, device: Handle) -> impl Fn(&str) -> bool {
+    let names = ask_bytes(device_info(next, device, CL_DEVICE_EXTENSIONS)).unwrap_or_default();
+    move |wanted| names.split(|&byte| byte == b' ').any(|name| name == wanted.as_bytes())
+}
+
 fn describe(next: &Dispatch, device: Handle) -> Device {
-    let of_device = |query| {
-        // SAFETY: the device is valid, and each caller passes a buffer of the size that it names.
-        move |size, value, got| unsafe { next.clGetDeviceInfo(device, query, size, value, got) }
-    };
-    let platform = ask::<Handle>(of_device(CL_DEVICE_PLATFORM)).unwrap_or_default();
-    let of_platform = |query| {
-        // SAFETY: as above.
-        move |size, value, got| unsafe { next.clGetPlatformInfo(platform, query, size, value, got) }
-    };
+    let of_device = |query| device_info(next, device, query);
     // Some drivers abort on a query that they do not know.
-    let extensions = ask_bytes(of_device(CL_DEVICE_EXTENSIONS)).unwrap_or_default();
-    let has =
-        |wanted: &str| extensions.split(|&byte| byte == b' ').any(|name| name == wanted.as_bytes());
+    let has = extensions(next, device);
     let uuid = has("cl_khr_device_uuid").then(|| ask(of_device(CL_DEVICE_UUID_KHR))).flatten();
     let pci =
         has("cl_khr_pci_bus_info").then(|| ask(of_device(CL_DEVICE_PCI_BUS_INFO_KHR))).flatten();
@@ -85,9 +96,7 @@ fn describe(next: &Dispatch, device: Handle) -> Device {
         uuid: uuid.as_ref().map(stack::uuid),
         pci_address: pci.map(stack::pci_address),
         driver_version: ask_text(of_device(CL_DRIVER_VERSION)),
-        platform: [CL_PLATFORM_NAME, CL_PLATFORM_VERSION]
-            .map(|query| ask_text(of_platform(query)))
-            .join(", "),
+        platform: platform_name_and_version(next, device).join(", "),
         ticks_per_second: 1_000_000_000,
         valid_bits: 64,
         ..Device::default()

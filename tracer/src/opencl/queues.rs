@@ -23,6 +23,7 @@ use crate::{Dispatch, Handle};
 
 pub(crate) struct Queue {
     pub id: QueueId,
+    pub device: xputrace_format::DeviceId,
     pub next: &'static Dispatch,
     /// Profiling is on only because we asked for it.
     pub hides_profiling: AtomicBool,
@@ -125,8 +126,10 @@ fn add(
     hides_profiling: bool,
     original_list: Option<Vec<u64>>,
 ) -> Arc<Queue> {
+    let device = devices::id_of(timing, next, device);
     let queue = Arc::new(Queue {
-        id: timing.add_queue(devices::id_of(timing, next, device), handle, "queue"),
+        id: timing.add_queue(device, handle, "queue"),
+        device,
         next,
         hides_profiling: hides_profiling.into(),
         original_list,

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use xputrace_format::note::{self, Category, Device, Library, Loader};
 
+use super::facts::{Flow, KernelRow, Memory, MemoryRow, ModuleRow, Modules, Variant};
 use super::tally::{CallTally, CommandTally, HostTally, Launch};
 use crate::model::{Lengths, Process, Trace, Untimed};
 
@@ -21,6 +22,9 @@ pub struct Report<'t> {
     /// Longest total first, as is `device`.
     pub calls: Vec<CallRow<'t>>,
     pub device: Vec<DeviceRow<'t>>,
+    pub kernels: Vec<KernelRow<'t>>,
+    pub modules: Vec<ModuleRow<'t>>,
+    pub allocations: Vec<MemoryRow>,
     pub pending: Vec<Shortfall<'t>>,
     pub untimed: Vec<Shortfall<'t>>,
     pub unfinished: Vec<Unfinished<'t>>,
@@ -89,6 +93,10 @@ pub struct DeviceRow<'t> {
     /// Known if all launches had the same.
     global_size: Option<[u64; 3]>,
     group_size: Option<[u64; 3]>,
+    #[serde(flatten)]
+    pub variant: Variant,
+    #[serde(flatten)]
+    pub flow: Option<Flow>,
     #[serde(skip)]
     pub launch: Launch,
 }
@@ -100,6 +108,17 @@ pub struct Shortfall<'t> {
     pub count: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Untimed>,
+}
+
+impl Shortfall<'_> {
+    /// The variants of a name come one after another, and share its rows.
+    fn add_to(self, rows: &mut Vec<Self>) {
+        let mut namesakes = rows.iter_mut().rev().take_while(|row| row.name == self.name);
+        match namesakes.find(|row| row.reason == self.reason) {
+            Some(row) => add(&mut row.count, self.count),
+            None => rows.push(self),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -141,23 +160,31 @@ impl<'t> Report<'t> {
             |process| rayon::join(|| HostTally::of(process), || CommandTally::by_label(process));
         let tallies: Vec<_> = trace.processes().par_iter().map(tally).collect();
 
-        let mut report =
-            Self { version: JSON_VERSION, warnings: trace.warnings(), ..Self::default() };
+        let mut report = Self { version: JSON_VERSION, ..Self::default() };
+        let (mut modules, mut memory) = (Modules::default(), Memory::default());
         let mut calls = BTreeMap::<_, CallTally>::new();
         let mut commands = HashMap::<_, CommandTally>::new();
         for (process, (host, device)) in trace.processes().iter().zip(tallies) {
             for (&function, &tally) in &host.calls {
                 calls.entry(process.function_name(function)).or_default().add(tally);
             }
+            modules.add_process(process);
             for (label, tally) in device {
-                commands.entry(process.label(label)).or_default().add(tally);
+                let key = (process.label(label), modules.variant(process, label));
+                commands.entry(key).or_default().add(tally);
             }
             report.add_process(process, &host);
+            memory.add_process(process, host.memory_parts);
         }
+        report.modules = modules.rows;
+        report.allocations = memory.0.into_values().collect();
+        report.warnings = trace.warnings();
         calls.into_iter().for_each(|(name, tally)| report.add_calls(name, tally));
         let mut commands = Vec::from_iter(commands);
-        commands.sort_by_key(|&((name, category), _)| (name, category as u8));
-        commands.into_iter().for_each(|(label, tally)| report.add_commands(label, tally));
+        commands.sort_by_key(|&(((name, category), variant), _)| (name, category as u8, variant));
+        commands
+            .into_iter()
+            .for_each(|((label, variant), tally)| report.add_commands(label, variant, tally));
         report.calls.sort_by_key(|row| Reverse(row.times.total_ns));
         report.device.sort_by_key(|row| Reverse(row.times.total_ns));
 
@@ -191,17 +218,25 @@ impl<'t> Report<'t> {
         self.calls.push(CallRow { name, count, failures, times: lengths.into() });
     }
 
-    fn add_commands(&mut self, (name, category): (&'t str, Category), tally: CommandTally) {
+    fn add_commands(
+        &mut self,
+        (name, category): (&'t str, Category),
+        variant: Variant,
+        tally: CommandTally,
+    ) {
         add(&mut self.totals.device_commands, tally.lengths.count);
         add(&mut self.totals.device_ns, tally.lengths.total);
         add(&mut self.totals.unplaced_commands, tally.unplaced);
         add(&mut self.totals.pending_commands, tally.pending);
         if tally.pending > 0 {
-            self.pending.push(Shortfall { name, count: tally.pending, reason: None });
+            Shortfall { name, count: tally.pending, reason: None }.add_to(&mut self.pending);
         }
         for (&reason, &count) in &tally.untimed {
             add(&mut self.totals.untimed_commands, count);
-            self.untimed.push(Shortfall { name, count, reason: Some(reason) });
+            Shortfall { name, count, reason: Some(reason) }.add_to(&mut self.untimed);
+        }
+        if variant.module.is_some() || variant.resources.is_some() {
+            self.kernels.push(KernelRow { name, variant });
         }
         let work = match tally.launch {
             Launch::Always(work) => Some(work),
@@ -217,6 +252,8 @@ impl<'t> Report<'t> {
                 bytes: tally.bytes,
                 global_size: work.map(|work| work.global_size),
                 group_size: work.map(|work| work.group_size).filter(|size| size[0] > 0),
+                variant,
+                flow: variant.route.map(|route| Flow::of(route, tally.bytes, tally.lengths.total)),
                 launch: tally.launch,
             });
         }

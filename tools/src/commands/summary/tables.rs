@@ -1,9 +1,12 @@
 //! The body of a summary: tables of calls and device work, and what they leave out.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 
+use super::fact_tables;
 use super::report::{DeviceRow, Report, Shortfall, Times, Totals};
 use super::tally::Launch;
 use crate::text::{Escaped, Shape, bytes, counted, duration, grouped};
@@ -24,33 +27,39 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             write!(out, " took {}, over {}", duration(totals.call_ns), duration(span))?;
         }
         let rows = report.calls.iter().map(|row| Row {
-            name: &row.name,
+            name: Cow::Borrowed(&row.name),
             cells: cells(row.count, row.times, totals.call_ns, row.failures, String::new()),
         });
-        writeln!(out, "\n\n{}", table("Call", rows.collect()))?;
+        writeln!(out, "\n\n{}", table("Call", HEADINGS, rows.collect()))?;
     }
     if !report.device.is_empty() {
         let commands = counted(totals.device_commands, "command");
         writeln!(out, "\nDevice: {commands} took {}", duration(totals.device_ns))?;
+        let mut namesakes = HashMap::<_, u64>::new();
+        report.device.iter().for_each(|row| *namesakes.entry(row.name).or_default() += 1);
         let rows = report.device.iter().map(|row| Row {
-            name: row.name,
+            name: match fact_tables::distinction(row).filter(|_| namesakes[row.name] > 1) {
+                Some(distinction) => format!("{} ({distinction})", row.name).into(),
+                None => row.name.into(),
+            },
             cells: cells(row.count, row.times, totals.device_ns, row.failures, work(row)),
         });
-        writeln!(out, "\n{}", table("Kernel or command", rows.collect()))?;
+        writeln!(out, "\n{}", table("Kernel or command", HEADINGS, rows.collect()))?;
     } else if report.pending.is_empty() && report.untimed.is_empty() {
         writeln!(out, "\nNo device work was recorded.")?;
     } else {
         writeln!(out, "\nNo device work was timed.")?;
     }
+    fact_tables::write(out, report)?;
     write_shortfalls(out, report)?;
     write_tracer_notes(out, totals)
 }
 
 const HEADINGS: [&str; 8] = ["Count", "Total", "Share", "Mean", "Min", "Max", "Failed", "Work"];
 
-struct Row<'a> {
-    name: &'a str,
-    cells: [String; HEADINGS.len()],
+pub struct Row<'a, const N: usize> {
+    pub name: Cow<'a, str>,
+    pub cells: [String; N],
 }
 
 fn cells(
@@ -88,20 +97,20 @@ fn work(row: &DeviceRow) -> String {
 }
 
 /// Leaves out the columns that are empty.
-fn table(subject: &str, rows: Vec<Row>) -> String {
+pub fn table<const N: usize>(subject: &str, headings: [&str; N], rows: Vec<Row<N>>) -> String {
     let is_used = |&column: &usize| rows.iter().any(|row| !row.cells[column].is_empty());
-    let columns: Vec<_> = (0..HEADINGS.len()).filter(is_used).collect();
+    let columns: Vec<_> = (0..N).filter(is_used).collect();
     let width = |&column: &usize| {
         let widths = rows.iter().map(|row| row.cells[column].chars().count());
-        GAP + widths.fold(HEADINGS[column].len(), usize::max)
+        GAP + widths.fold(headings[column].len(), usize::max)
     };
     let name_width = WIDTH.saturating_sub(columns.iter().map(width).sum());
 
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
-    table.add_row(std::iter::once(subject).chain(columns.iter().map(|&column| HEADINGS[column])));
+    table.add_row(std::iter::once(subject).chain(columns.iter().map(|&column| headings[column])));
     for row in &rows {
-        let name = shortened(row.name, name_width.max(MIN_NAME_WIDTH));
+        let name = shortened(&row.name, name_width.max(MIN_NAME_WIDTH));
         table.add_row(
             std::iter::once(&name).chain(columns.iter().map(|&column| &row.cells[column])),
         );

@@ -6,7 +6,9 @@ use std::convert::Infallible;
 use rayon::prelude::*;
 use xputrace_format::{Detail, FunctionId, LabelId, ThreadId, Work};
 
-use crate::model::{Batch, BatchReader, HostEvent, Lengths, Outcome, Process, Untimed};
+use crate::model::{
+    Batch, BatchReader, HostEvent, Lengths, MemoryFunctions, Outcome, Part, Process, Untimed,
+};
 
 #[derive(Clone, Copy, Default)]
 pub struct CallTally {
@@ -26,24 +28,27 @@ impl CallTally {
 }
 
 #[derive(Default)]
-pub struct HostTally {
+pub struct HostTally<'t> {
+    /// Those with a call that makes, keeps or frees memory.
+    pub memory_parts: Vec<Part<'t>>,
     pub calls: BTreeMap<FunctionId, CallTally>,
     pub unfinished: Vec<(ThreadId, FunctionId)>,
     pub stalls: u64,
     pub stall_nanos: u64,
 }
 
-impl HostTally {
-    pub fn of(process: &Process) -> Self {
+impl<'t> HostTally<'t> {
+    pub fn of(process: &'t Process) -> Self {
+        let memory = MemoryFunctions::of(process);
         let parts: Vec<_> = process.parts().collect();
         let read = |reader: &mut _, part| BatchReader::read(reader, part, Detail::Times);
         (parts.into_par_iter().map_init(BatchReader::default, read))
-            .fold(Self::default, Self::with_batch)
+            .map(|batch| Self::of_batch(batch, &memory))
             .reduce(Self::default, Self::merged)
     }
 
-    fn with_batch(mut self, batch: Batch) -> Self {
-        let process = batch.part.process;
+    fn of_batch(batch: Batch<'t>, memory: &MemoryFunctions) -> Self {
+        let (process, mut tally) = (batch.part.process, Self::default());
         // A map is too slow to ask for each call, so calls gather in a slot that their id picks.
         let mut slots = [(FunctionId(0), CallTally::default()); 256];
         for event in batch.events() {
@@ -52,7 +57,7 @@ impl HostTally {
                     let (function, count) = (call.stored.function, call.count());
                     let slot = &mut slots[usize::from(function.0 as u8)];
                     if slot.0 != function {
-                        self.add_calls(std::mem::replace(slot, (function, CallTally::default())));
+                        tally.add_calls(std::mem::replace(slot, (function, CallTally::default())));
                     }
                     slot.1.add(CallTally {
                         count,
@@ -60,18 +65,21 @@ impl HostTally {
                         lengths: call.lengths().unwrap_or_default(),
                     });
                     if !call.has_returned() {
-                        self.unfinished.push((batch.part.thread(), function));
+                        tally.unfinished.push((batch.part.thread(), function));
                     }
                 }
                 HostEvent::Stall { start, end } if process.has_times() => {
-                    self.stalls += 1;
-                    self.stall_nanos = self.stall_nanos.saturating_add(end.since(start));
+                    tally.stalls += 1;
+                    tally.stall_nanos = tally.stall_nanos.saturating_add(end.since(start));
                 }
                 HostEvent::Stall { .. } | HostEvent::Loss { .. } => {}
             }
         }
-        slots.into_iter().for_each(|slot| self.add_calls(slot));
-        self
+        slots.into_iter().for_each(|slot| tally.add_calls(slot));
+        if tally.calls.keys().any(|&function| memory.contains(function)) {
+            tally.memory_parts.push(batch.part);
+        }
+        tally
     }
 
     fn add_calls(&mut self, (function, tally): (FunctionId, CallTally)) {
@@ -82,6 +90,7 @@ impl HostTally {
 
     fn merged(mut self, other: Self) -> Self {
         other.calls.into_iter().for_each(|calls| self.add_calls(calls));
+        self.memory_parts.extend(other.memory_parts);
         self.unfinished.extend(other.unfinished);
         self.stalls += other.stalls;
         self.stall_nanos = self.stall_nanos.saturating_add(other.stall_nanos);

@@ -45,10 +45,11 @@ impl<'a> Queues<'a> {
 
     pub fn add(&mut self, found: &DeviceCommand, put: &mut impl FnMut(Item)) {
         let (command, (name, _)) = (found.command, self.process.label(found.command.label));
-        let mut details = Vec::with_capacity(8);
+        let mut details = Vec::with_capacity(16);
         details.push(("queue", Value::Unsigned(command.queue.0.into())));
         details.push(("sequence", Value::Unsigned(command.sequence)));
         describe_work(found.work, &mut details);
+        super::facts::describe_command(self.process, found, &mut details);
         let category = match found.outcome {
             Outcome::Timed { duration, placement: Some(placement) } => {
                 describe_stages(placement, &mut details);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use rangemap::RangeInclusiveSet;
-use xputrace_format::{ThreadId, Value};
+use xputrace_format::{HostTicks, ModuleId, ThreadId, Value};
 
 use super::{Extent, Ids, Item, Slice, Track};
 use crate::model::{Batch, HostCall, HostEvent, Process, Time};
@@ -12,6 +12,8 @@ use crate::model::{Batch, HostCall, HostEvent, Process, Time};
 pub struct Threads {
     pub pid: u32,
     tids: BTreeMap<ThreadId, u32>,
+    /// By the call that made them.
+    builds: BTreeMap<(ThreadId, HostTicks), Vec<ModuleId>>,
 }
 
 /// The times at which each thread's calls are on the timeline. A flow can start only there.
@@ -60,7 +62,11 @@ impl Threads {
                 tid
             });
         }
-        Self { pid, tids }
+        let mut builds = BTreeMap::<_, Vec<_>>::new();
+        for module in definitions.modules.values() {
+            builds.entry((module.thread, module.start)).or_default().push(module.id);
+        }
+        Self { pid, tids, builds }
     }
 
     /// For a thread that has events.
@@ -88,6 +94,11 @@ impl Threads {
                         false => Extent::Open,
                     };
                     describe(&call, &mut details);
+                    if let Some(modules) =
+                        self.builds.get(&(batch.part.thread(), call.stored.start))
+                    {
+                        super::facts::describe_builds(batch.part.process, modules, &mut details);
+                    }
                     put("api", &call.name(), call.start, extent, &details);
                     let (first, last) =
                         starts.map_or((i64::MAX, i64::MIN), RangeInclusive::into_inner);

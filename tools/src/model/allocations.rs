@@ -1,0 +1,127 @@
+//! The memory that a process allocated through either API, worked out from its calls.
+//!
+//! Memory lives from the end of the call that made it to the start of the one that gave it up. A
+//! driver may keep it for longer, for commands that are still running.
+
+mod calls;
+
+use std::collections::{BTreeMap, HashMap};
+
+use xputrace_format::note::MemoryKind;
+use xputrace_format::{Detail, FunctionId};
+
+use super::{BatchReader, Part, Process, Time};
+use calls::{Change, Key, Meaning};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    /// The call that made it.
+    pub function: FunctionId,
+    pub kind: MemoryKind,
+    /// `None` for an image, whose layout is the driver's secret.
+    pub bytes: Option<u64>,
+    pub start: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryEvent {
+    Allocated(Allocation),
+    /// With no time if the call that freed it was lost, and its address has been given out again.
+    Freed(Allocation, Option<Time>),
+}
+
+/// The functions of a process that make, keep or free memory.
+pub struct MemoryFunctions(HashMap<FunctionId, Meaning>);
+
+impl MemoryFunctions {
+    pub fn of(process: &Process) -> Self {
+        let functions = process.definitions().schema.functions();
+        Self(functions.filter_map(|(id, function)| Some((id, Meaning::of(function)?))).collect())
+    }
+
+    pub fn contains(&self, function: FunctionId) -> bool {
+        self.0.contains_key(&function)
+    }
+
+    /// In order of time. `parts` are the process's, and may leave out those that call none of
+    /// these functions. Memory grows only with what is allocated at once.
+    pub fn replay(&self, mut parts: Vec<Part>, mut visit: impl FnMut(MemoryEvent)) {
+        parts.sort_by_key(|part| part.start);
+        let (mut reader, mut live) = (BatchReader::default(), Live::default());
+        let mut waiting = BTreeMap::new();
+        for (index, &part) in parts.iter().enumerate() {
+            let batch = reader.read(part, Detail::Arguments);
+            for (row, call) in batch.calls().enumerate() {
+                if let Some(meaning) = self.0.get(&call.stored.function) {
+                    for (nth, (at, change)) in meaning.changes(&call).into_iter().enumerate() {
+                        waiting.insert((at, index, row, nth), change);
+                    }
+                }
+            }
+            let horizon = parts.get(index + 1).map(|next| next.start);
+            while let Some(first) = waiting.first_entry()
+                && horizon.is_none_or(|horizon| first.key().0 < horizon)
+            {
+                let ((at, ..), change) = first.remove_entry();
+                live.apply(at, change, &mut visit);
+            }
+        }
+    }
+}
+
+struct Object {
+    /// `None` for a view of its parent's memory.
+    allocation: Option<Allocation>,
+    references: u64,
+    parent: Option<Key>,
+    context: u64,
+}
+
+#[derive(Default)]
+struct Live(BTreeMap<Key, Object>);
+
+impl Live {
+    fn apply(&mut self, at: Time, change: Change, visit: &mut impl FnMut(MemoryEvent)) {
+        match change {
+            Change::Made { key, allocation, parent, context } => {
+                self.end(key, None, visit);
+                if let Some(parent) = parent {
+                    self.apply(at, Change::Retained(parent), visit);
+                }
+                allocation.inspect(|&allocation| visit(MemoryEvent::Allocated(allocation)));
+                self.0.insert(key, Object { allocation, references: 1, parent, context });
+            }
+            Change::Retained(key) => {
+                self.0.entry(key).and_modify(|object| object.references += 1);
+            }
+            Change::Released(key) => {
+                let mut next = Some(key);
+                while let Some(key) = next
+                    && let Some(object) = self.0.get_mut(&key)
+                {
+                    object.references -= 1;
+                    next =
+                        if object.references == 0 { self.end(key, Some(at), visit) } else { None };
+                }
+            }
+            Change::ContextDestroyed(context) => {
+                let owned = self.0.iter().filter(|(_, object)| object.context == context);
+                for key in Vec::from_iter(owned.map(|(&key, _)| key)) {
+                    self.end(key, Some(at), visit);
+                }
+            }
+        }
+    }
+
+    /// Gives the object's parent.
+    fn end(
+        &mut self,
+        key: Key,
+        at: Option<Time>,
+        visit: &mut impl FnMut(MemoryEvent),
+    ) -> Option<Key> {
+        let object = self.0.remove(&key)?;
+        object.allocation.inspect(|&allocation| visit(MemoryEvent::Freed(allocation, at)));
+        object.parent
+    }
+}

@@ -1,0 +1,138 @@
+//! Sources and binaries: their hashes, and the files that `--dump-kernels` saves them in.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{env, fs, io};
+
+use xputrace_format::note::{Input, Module};
+use xputrace_format::{ModuleId, folder};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::os::files::{self, PrivateFile};
+use crate::output::has_space_for;
+use crate::session::note_problem;
+
+/// A note must fit in one record.
+const MAX_LISTED: usize = 1024;
+/// No compiler's output or log is this large, so a driver that says so is wrong.
+pub(super) const MAX_ANSWER_BYTES: u64 = 1 << 30;
+
+/// The hashes of what went into a build. It is empty if that is not known.
+#[derive(Clone, Default)]
+pub(super) struct Sources {
+    pub input: Input,
+    pub hashes: Vec<u64>,
+}
+
+/// A module that kernels can be made from, or that can be linked.
+#[derive(Clone)]
+pub(super) struct Built {
+    pub id: ModuleId,
+    pub sources: Sources,
+}
+
+impl Sources {
+    /// Fills in the note for a link of `modules`, and gives its sources.
+    pub fn of_link(modules: impl IntoIterator<Item = Option<Built>>, note: &mut Module) -> Self {
+        let modules = modules.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
+        note.linked = modules.iter().take(MAX_LISTED).map(|module| module.id).collect();
+        let hashes = modules.into_iter().flat_map(|module| module.sources.hashes).collect();
+        Self { input: Input::Link, hashes }
+    }
+
+    pub fn describe(&self, note: &mut Module) {
+        note.input = self.input;
+        match self.hashes[..] {
+            [] => {}
+            [only] => note.source_hash = Some(hexadecimal(only)),
+            _ => {
+                let bytes = self.hashes.iter().map(|hash| hash.to_le_bytes());
+                note.source_hash = Some(hexadecimal(hash(bytes)));
+                note.parts =
+                    self.hashes.iter().take(MAX_LISTED).copied().map(hexadecimal).collect();
+            }
+        }
+    }
+}
+
+fn hash(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> u64 {
+    let mut hasher = Xxh3Default::new();
+    pieces.into_iter().for_each(|piece| hasher.update(piece.as_ref()));
+    hasher.digest()
+}
+
+fn hexadecimal(hash: u64) -> String {
+    format!("{hash:016x}")
+}
+
+pub(super) struct Dump {
+    /// `None` unless the user asked for it.
+    folder: Option<PathBuf>,
+    has_failed: AtomicBool,
+}
+
+impl Dump {
+    pub fn beside(trace_file: &Path) -> Self {
+        let is_on = env::var(folder::DUMP_KERNELS_VARIABLE).is_ok_and(|text| folder::is_on(&text));
+        let folder = is_on.then(|| trace_file.with_file_name(folder::KERNELS_FOLDER));
+        Self { folder, has_failed: AtomicBool::new(false) }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    /// The hash of the pieces as one text, which is saved if kernels are dumped.
+    pub fn take(&self, input: Input, pieces: &[&[u8]]) -> u64 {
+        let hash = hash(pieces);
+        let ending = match input {
+            Input::Source => "cl",
+            Input::Intermediate => "spv",
+            _ => "bin",
+        };
+        if let Some(folder) = &self.folder
+            && let Err(error) = save(folder, &format!("{}.{ending}", hexadecimal(hash)), pieces)
+            && !self.has_failed.swap(true, Relaxed)
+        {
+            note_problem(&format!("some kernels were not saved in {}: {error}", folder.display()));
+        }
+        hash
+    }
+
+    pub fn take_binary(&self, binary: &[u8]) -> Option<String> {
+        (!binary.is_empty()).then(|| hexadecimal(self.take(Input::Binary, &[binary])))
+    }
+}
+
+/// The file appears whole, whichever of the run's threads and processes get here at once.
+fn save(folder: &Path, name: &str, pieces: &[&[u8]]) -> io::Result<()> {
+    let path = folder.join(name);
+    if path.exists() {
+        return Ok(());
+    }
+    files::create_private_folder(folder)?;
+    let bytes = pieces.concat();
+    let mut file = PrivateFile::create(folder.join(format!(".{}", folder::new_run_id())))?;
+    let outcome = has_space_for(&mut file, bytes.len() as u64)
+        .and_then(|()| file.write_at(&bytes, 0))
+        .and_then(|()| fs::rename(file.path(), path));
+    file.remove();
+    outcome
+}
+
+/// # Safety
+/// `array` is null or has `count` elements.
+pub(super) unsafe fn elements<'a, T>(array: *const T, count: impl TryInto<usize>) -> &'a [T] {
+    match count.try_into() {
+        // SAFETY: the caller vouches for it.
+        Ok(count) if !array.is_null() => unsafe { std::slice::from_raw_parts(array, count) },
+        _ => &[],
+    }
+}
+
+/// # Safety
+/// `text` is null or ends with a zero.
+pub(super) unsafe fn text<'a>(text: *const std::ffi::c_char) -> &'a [u8] {
+    // SAFETY: the caller vouches for it.
+    if text.is_null() { &[] } else { unsafe { std::ffi::CStr::from_ptr(text).to_bytes() } }
+}
