@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use xputrace_tracer::{Api, calls, guarded};
+use xputrace_tracer::{Api, Handle, calls, guarded};
 
 use crate::routes::{self, Route};
 use crate::x86_64::{Context, Unused};
@@ -60,6 +60,11 @@ unsafe fn wrap(route: Route, api: Api, owner: u64, name: u64, real: u64) -> u64 
         let real = Address::new(real as *mut _).filter(|_| name != 0)?;
         // SAFETY: the caller vouches for it.
         let function = calls::function_named(unsafe { CStr::from_ptr(name as *const c_char) })?;
+        let function = match api {
+            // SAFETY: the platform has just given out the function.
+            Api::OpenCl => unsafe { xputrace_tracer::form_on(route, Handle(owner as _), function) },
+            Api::LevelZero => function,
+        };
         // For these an OpenCL loader gives its own function, which goes through the layers.
         let comes_back = calls::is_in_opencl_dispatch(function) && routes::is_below_layer(route);
         (calls::api(function) == api && !comes_back)

@@ -11,10 +11,12 @@ mod linked;
 mod linker;
 mod list;
 mod lookups;
+mod name_filter;
 mod npu;
 mod opencl_layer;
 mod routes;
 mod tables;
+mod unseen;
 mod x86_64;
 
 /// The address of a function.
@@ -25,3 +27,12 @@ fn on_load() {
     linker::remember_startup_modules();
     xputrace_tracer::prepare();
 }
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_EXIT: extern "C" fn() = {
+    extern "C" fn on_exit() {
+        xputrace_tracer::guarded(unseen::at_exit);
+    }
+    on_exit
+};

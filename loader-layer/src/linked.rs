@@ -111,7 +111,7 @@ pub extern "C" fn choose(id: usize, return_address: usize) -> Target {
 }
 
 /// A function that every loader of the API exports.
-fn landmark(api: Api) -> &'static CStr {
+pub fn landmark(api: Api) -> &'static CStr {
     match api {
         Api::OpenCl => c"clGetPlatformIDs",
         Api::LevelZero => c"zeInit",
@@ -154,6 +154,14 @@ fn any_route(api: Api) -> Option<Route> {
         let loader = Some(loader).filter(|loader| loader.place != Place::BeforeOurs)?;
         routes::to_library_of(Scope::keep(&loader.path)?.find(landmark(api))?)
     })
+}
+
+/// Whether a loader's first call has come through us, or been given a pointer that would.
+pub fn has_been_opened(api: Api) -> bool {
+    // A loader that we have missed looks this one up in its drivers.
+    let tells = |id| calls::api(id) == api && calls::name(id) != c"clGetExtensionFunctionAddress";
+    CALLERS.iter().any(|known| known.api == api)
+        || OPENING_IDS.into_iter().any(|id| tells(id) && routes::has_wrapped(id))
 }
 
 /// What `caller` would be bound to for `name`, were we not in the way.

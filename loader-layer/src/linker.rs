@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
+use xputrace_tracer::Api;
 use xputrace_tracer::os::modules::{self, Module};
 
 use crate::Address;
@@ -13,6 +14,7 @@ pub struct Real(&'static CStr, AtomicPtr<c_void>);
 
 pub static DLSYM: Real = Real(c"dlsym", AtomicPtr::new(std::ptr::null_mut()));
 pub static DLVSYM: Real = Real(c"dlvsym", AtomicPtr::new(std::ptr::null_mut()));
+pub static DLOPEN: Real = Real(c"dlopen", AtomicPtr::new(std::ptr::null_mut()));
 
 impl Real {
     #[inline]
@@ -34,7 +36,7 @@ impl Real {
             ControlFlow::Continue(())
         });
         // As a layer we are loaded after the C library.
-        let function = next.or(earlier).expect("the C library has dlsym and dlvsym");
+        let function = next.or(earlier).expect("the C library has the function");
         self.1.store(function.as_ptr(), Relaxed);
         function
     }
@@ -45,6 +47,7 @@ impl Real {
 pub struct Scope(pub usize);
 
 impl Scope {
+    pub const DEFAULT: Self = Self(0);
     /// The global scope, from the library after ours on.
     pub const NEXT: Self = Self(usize::MAX);
 
@@ -149,9 +152,33 @@ impl Library {
         Self::first(|module| module.contains(address))
     }
 
+    fn passes(&self, test: impl Fn(&Module) -> bool) -> bool {
+        Self::first(|module| module.addresses() == self.addresses && test(module)).is_some()
+    }
+
     pub fn exports(&self, name: &CStr) -> bool {
-        let is_it = |module: &Module| module.addresses() == self.addresses;
-        Self::first(|module| is_it(module) && module.function(name).is_some()).is_some()
+        self.passes(|module| module.function(name).is_some())
+    }
+
+    pub fn is_driver(&self, api: Api) -> bool {
+        self.passes(|module| is_driver(module, api))
+    }
+
+    /// What `RTLD_NEXT` finds for this library, other than our own definition.
+    pub fn find_next(&self, name: &CStr, version: Option<&CStr>) -> Option<Address> {
+        if self.place == Place::Opened {
+            let is_plain = version.is_none() && !self.exports(name);
+            return is_plain.then(|| self.find_in_dependencies(name))?;
+        }
+        let mut is_later = false;
+        let holder = Self::first(|module| {
+            let is_next =
+                is_later && module.function(MARKER).is_none() && module.function(name).is_some();
+            is_later |= module.addresses() == self.addresses;
+            is_next
+        });
+        let holder = holder.filter(|holder| holder.place != Place::Opened)?;
+        Scope::keep(&holder.path)?.find_version(name, version)
     }
 
     /// What the library's dependencies define, which is where its symbols are looked for after
@@ -168,12 +195,26 @@ impl Library {
     }
 }
 
+pub fn is_driver(module: &Module, api: Api) -> bool {
+    let exports = |name| module.function(name).is_some();
+    match api {
+        _ if exports(MARKER) => false,
+        Api::OpenCl => {
+            exports(c"clIcdGetPlatformIDsKHR")
+                || exports(c"clGetExtensionFunctionAddress") && !exports(c"clGetPlatformIDs")
+        }
+        Api::LevelZero => exports(c"zeGetGlobalProcAddrTable") && !exports(c"zeLoaderInit"),
+    }
+}
+
 pub fn is_ours(address: Address) -> bool {
     modules::visit(|module| match module.is_ours() {
         true => ControlFlow::Break(module.contains(address.as_ptr())),
         false => ControlFlow::Continue(()),
     }) == Some(true)
 }
+
+pub const MARKER: &CStr = c"xputrace_is_loaded";
 
 /// Marks a process in which some copy of this library is preloaded.
 #[unsafe(no_mangle)]
@@ -183,5 +224,11 @@ extern "C" fn xputrace_is_loaded() -> i32 {
 
 /// The copy of this library whose symbols come first for the whole process, by an address in it.
 pub fn preloaded_copy() -> Option<Address> {
-    Scope::keep(c"")?.find(c"xputrace_is_loaded")
+    Scope::keep(c"")?.find(MARKER)
+}
+
+/// As when `record` adds its copy to an `LD_PRELOAD` that has one.
+pub fn is_second_copy() -> bool {
+    Library::first(|module| module.function(MARKER).is_some())
+        .is_some_and(|first| first.place != Place::Ours)
 }

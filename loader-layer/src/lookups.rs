@@ -9,10 +9,20 @@ use xputrace_tracer::{calls, guarded};
 
 use crate::linker::{self, Library, Place, Real, Scope};
 use crate::x86_64::{Decision, export_lookup};
-use crate::{Address, linked, routes, tables};
+use crate::{Address, linked, name_filter, routes, tables, unseen};
 
 export_lookup!(dlsym, on_dlsym);
 export_lookup!(dlvsym, on_dlvsym);
+export_lookup!(dlopen, on_dlopen);
+
+/// It only watches: the search for a library depends on who asks.
+unsafe extern "C" fn on_dlopen(path: *const c_char, flags: i32) -> Decision {
+    if flags & libc::RTLD_DEEPBIND != 0 && !path.is_null() {
+        // SAFETY: the program gives a C string.
+        guarded(|| unseen::before_deep_open(unsafe { CStr::from_ptr(path) }));
+    }
+    Decision { answer: std::ptr::null_mut(), forward_to: linker::DLOPEN.address() }
+}
 
 unsafe extern "C" fn on_dlsym(
     handle: usize,
@@ -44,14 +54,11 @@ unsafe fn decide(
     version: *const c_char,
     caller: usize,
 ) -> Decision {
-    // SAFETY: a byte is read only if the one before it is not the end.
-    let byte = |index| unsafe { *name.add(index) } as u8;
-    let could_be_ours = !name.is_null()
-        && match byte(0) {
-            b'c' => byte(1) == b'l' && byte(2).is_ascii_uppercase(),
-            b'z' => byte(1) == b'e',
-            _ => false,
-        };
+    // SAFETY: the caller vouches for the name, and the real function relies on the handle too.
+    let could_be_ours = unsafe {
+        unseen::before_lookup(scope);
+        name_filter::may_be_ours(name)
+    };
     let answer = could_be_ours.then(|| {
         // SAFETY: the caller vouches for both.
         let (name, version) = unsafe {
@@ -80,8 +87,6 @@ impl Wanted {
     }
 }
 
-const DEFAULT: Scope = Scope(0);
-
 /// `None` leaves the lookup to the real function.
 #[inline(never)]
 fn answer(
@@ -92,26 +97,33 @@ fn answer(
     caller: usize,
 ) -> Option<*mut c_void> {
     let caller = Library::at((caller - 1) as *const c_void);
+    if linker::is_second_copy() {
+        // The first copy does the recording, and its calls go past our exports.
+        let is_from_copy = scope == Scope::NEXT && caller?.exports(linker::MARKER);
+        return is_from_copy.then(|| scope.find_or_leave_error(name, version));
+    }
     let found = match scope {
-        // Only a caller ahead of us can reach our export this way, and that records the call.
-        Scope::NEXT if caller.as_ref()?.place == Place::BeforeOurs => {
-            let own = caller?.addresses;
-            let other = Library::first(|module| {
-                !module.is_ours() && module.addresses() != own && module.function(name).is_some()
-            });
-            return other.is_none().then(|| absent(name));
+        // A caller ahead of us reaches our export this way, and that records the call. Our
+        // symbols have no version.
+        Scope::NEXT if caller.as_ref()?.place == Place::BeforeOurs && version.is_none() => {
+            let is_present = caller?.find_next(name, None).or_else(|| Scope::NEXT.find(name));
+            return is_present.is_none().then(|| absent(name));
         }
-        Scope::NEXT => return None,
-        DEFAULT => DEFAULT.find_version(name, version).or_else(|| {
+        Scope::NEXT => caller
+            .as_ref()
+            .filter(|caller| !is_behind_us(caller, name))?
+            .find_next(name, version)?,
+        Scope::DEFAULT => scope.find_version(name, version).or_else(|| {
             caller.as_ref()?.find_in_dependencies(name).filter(|_| version.is_none())
         })?,
         _ => scope.find_version(name, version)?,
     };
     let holder = Library::at(found.as_ptr())?;
-    let is_global = scope == DEFAULT || Some(scope) == Scope::keep(c"");
+    let is_global = scope == Scope::DEFAULT || Some(scope) == Scope::keep(c"");
     match holder.place {
         Place::Ours if is_global => {
-            let behind = linked::behind_ours(name, caller.as_ref().filter(|_| scope == DEFAULT));
+            let behind =
+                linked::behind_ours(name, caller.as_ref().filter(|_| scope == Scope::DEFAULT));
             // Our export finds a global loader whoever calls it, but a private one only by its user.
             match behind {
                 None => Some(absent(name)),
@@ -123,8 +135,8 @@ fn answer(
         Place::Ours => {
             matches!(wanted, Wanted::TableGetter(_)).then_some(tables::leave_as_is as *mut c_void)
         }
-        // A tool ahead of us passes its calls on to our export.
-        Place::BeforeOurs if is_global => None,
+        // A tool ahead of us passes its calls on to our export, or to a pointer that we gave it.
+        Place::BeforeOurs => None,
         _ => wrap(wanted, found, caller.as_ref(), name),
     }
 }
@@ -156,7 +168,12 @@ fn wrap(
 /// drivers and layers, or a tool that was preloaded after us.
 pub fn is_behind_us(library: &Library, name: &CStr) -> bool {
     let is_tool = library.place == Place::AfterOurs && library.exports(name);
+    // An OpenCL loader cannot be told from other libraries that export the API, but by these.
+    let asks_driver =
+        [c"clGetExtensionFunctionAddress", c"clIcdGetPlatformIDsKHR", c"clGetPlatformInfo"]
+            .contains(&name);
     is_tool
+        || asks_driver && library.place != Place::BeforeOurs && library.exports(c"clGetPlatformIDs")
         || library.exports(c"zeGetGlobalProcAddrTable")
         || library.exports(c"clInitLayer")
         || routes::leads_to(library)

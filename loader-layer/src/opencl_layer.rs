@@ -4,7 +4,8 @@ use std::ffi::c_void;
 
 use xputrace_tracer::{calls, guarded};
 
-use crate::{Address, linker, routes, tables};
+use crate::linker::{self, Library, Scope};
+use crate::{Address, routes, tables};
 
 const CL_INVALID_VALUE: i32 = -30;
 const CL_OUT_OF_HOST_MEMORY: i32 = -6;
@@ -81,13 +82,12 @@ unsafe fn initialise(
         let slots = std::slice::from_raw_parts(below, count as usize).to_vec().leak();
         // A preloaded copy has seen each call before it gets here.
         if linker::preloaded_copy().is_none() {
+            // The tracer goes on using these functions after the program has closed the loader.
+            let holders = slots.iter().filter_map(|&slot| Library::at(slot?.as_ptr()));
+            let kept = Vec::from_iter(holders.filter_map(|holder| Scope::keep(&holder.path)));
+            let route = routes::below_layer(*kept.first().unwrap_or(&Scope::NEXT));
             let all = Vec::from_iter(0..slots.len());
-            tables::wrap_slots(
-                routes::below_layer(None),
-                calls::OPENCL_DISPATCH,
-                &all,
-                slots.as_mut_ptr(),
-            );
+            tables::wrap_slots(route, calls::OPENCL_DISPATCH, &all, slots.as_mut_ptr());
         }
         (*our_count, *ours) = (count, slots.as_ptr());
     });

@@ -21,7 +21,7 @@ enum Source {
         owner: u64,
     },
     /// What lies below a layer. The loader's symbols would lead back to us, except its own.
-    Layer(Option<Scope>),
+    Layer(Scope),
 }
 
 impl Resolver for Source {
@@ -32,9 +32,12 @@ impl Resolver for Source {
                 Scope::keep(&Library::at(function.as_ptr())?.path);
                 Some(function)
             }
-            Self::Pointers { parent, .. } => parent.find(name),
+            Self::Pointers { parent, .. } => match calls::function_named(name) {
+                Some(function) => parent.function(function),
+                None => parent.find(name),
+            },
             Self::Layer(loader) => {
-                loader.filter(|_| name.to_bytes().starts_with(b"zel"))?.find(name)
+                name.to_bytes().starts_with(b"zel").then(|| loader.find(name))?
             }
         }
     }
@@ -76,7 +79,7 @@ pub fn leads_to(library: &Library) -> bool {
 }
 
 /// A root for the pointers that a loader hands to its layer.
-pub fn below_layer(loader: Option<Scope>) -> Route {
+pub fn below_layer(loader: Scope) -> Route {
     let known =
         ROUTES.iter().find(|known| matches!(known.source, Source::Layer(its) if *its == loader));
     known.map_or_else(|| add(Source::Layer(loader), None), |known| &known.dispatch)
@@ -106,6 +109,10 @@ struct Wrapped {
 }
 
 static WRAPPED: [List<Wrapped>; FUNCTION_COUNT] = [const { List::new() }; FUNCTION_COUNT];
+
+pub fn has_wrapped(function: usize) -> bool {
+    WRAPPED[function].iter().next().is_some()
+}
 
 /// A pointer that records the call and passes it to `real`. Pointers with the same `parent` and
 /// `owner` take the same handles, so the tracer may use one to serve a call to another.

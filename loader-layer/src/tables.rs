@@ -47,14 +47,13 @@ pub fn wrap_getter(route: Route, table: usize, real: Address) -> Address {
 
 /// For a call to our exported getter. The loader sets itself up through these symbols too.
 pub fn choose(table: usize, caller: usize) -> Option<Target> {
-    let (name, caller) = (calls::table_name(table), Library::at(caller as *const c_void));
+    let unchanged = Target::new(leave_as_is as *const (), &());
     match linker::preloaded_copy() {
-        None => return level_zero_layer::target(table, &caller?),
-        Some(copy) if !linker::is_ours(copy) => {
-            return Some(Target::new(leave_as_is as *const (), &()));
-        }
+        None => return Some(level_zero_layer::target(table, caller).unwrap_or(unchanged)),
+        Some(copy) if !linker::is_ours(copy) => return Some(unchanged),
         Some(_) => {}
     }
+    let (name, caller) = (calls::table_name(table), Library::at(caller as *const c_void));
     let real = linked::behind_ours(name, caller.as_ref())?;
     if caller.is_some_and(|caller| lookups::is_behind_us(&caller, name)) {
         return Some(Target::direct(real));

@@ -105,7 +105,7 @@ pub unsafe extern "C" fn by_caller() {
     )
 }
 
-/// What a hook of `dlsym` or `dlvsym` decided. Returned in `rax` and `rdx`.
+/// What a hook of `dlsym`, `dlvsym` or `dlopen` decided. Returned in `rax` and `rdx`.
 #[repr(C)]
 pub struct Decision {
     pub answer: *mut c_void,

@@ -103,8 +103,12 @@ impl<'s> Invocation<'s> {
         self
     }
 
-    /// Has the Level Zero loader load the software driver, and no other.
+    /// Has the Level Zero loader load the software driver, and no other. The loader is the
+    /// system's, or the one in the folder that `XPUTRACE_TEST_LOADER` names.
     pub fn software_driver(&mut self) -> &mut Self {
+        if let Some(folder) = std::env::var_os("XPUTRACE_TEST_LOADER") {
+            self.env("LD_LIBRARY_PATH", folder);
+        }
         self.env("ZE_ENABLE_ALT_DRIVERS", &product().software_driver)
     }
 

@@ -1,9 +1,10 @@
 //! Runs a program with `libtrace.so` in it.
 
 mod embedded;
+mod layer;
 mod recording;
 mod supervisor;
 
 pub use embedded::{SOFTWARE_DRIVER, TRACER};
-pub use recording::{Destination, Recording, Refusal};
+pub use recording::{Destination, Recording, Refusal, Via};
 pub use supervisor::{end_like, supervise};

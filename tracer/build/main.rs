@@ -1,5 +1,6 @@
 //! Turns `calls.table` and `npu.table` into the Rust of `src/calls.rs`.
 
+mod drafts;
 mod facts;
 mod hooks;
 mod layouts;
@@ -56,9 +57,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let generated = text.lines().filter(|line| line.starts_with("fn ")).count();
     let (npu_text, npu_tables) = npu::split(&fs::read_to_string("npu.table")?, generated);
     text += &npu_text;
+    let (table, text) = drafts::extend(&text)?;
     fs::write(out.join("whole.table"), &text)?;
     fs::write(out.join("npu_tables.rs"), npu_tables)?;
-    let table = Table { entries: xputrace_schema::parse_table(&text)? };
     hooks::check(&table);
     let parts = [
         lines::emit(&table, &text),

@@ -48,7 +48,7 @@ impl Dispatch {
     }
 
     #[inline(always)]
-    pub(crate) fn function(&self, id: usize) -> Option<NonNull<c_void>> {
+    pub fn function(&self, id: usize) -> Option<NonNull<c_void>> {
         // Acquire pairs with the store in `bind`.
         NonNull::new(self.functions[id].load(Acquire)).or_else(|| self.resolve(id))
     }

@@ -25,4 +25,6 @@ mod timing;
 
 pub use dispatch::{Api, Dispatch, Handle, Resolver};
 pub use guard::guarded;
+pub use opencl::drafts::form_on;
+pub use os::process::say;
 pub use session::{note_problem, prepare};

@@ -8,6 +8,7 @@
 
 pub mod commands;
 pub mod devices;
+pub mod drafts;
 pub mod hiding;
 pub mod queues;
 

@@ -11,5 +11,6 @@ mod output;
 mod processes;
 mod real_programs;
 mod record;
+mod routes;
 mod stack;
 mod threads;

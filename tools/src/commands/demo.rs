@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use super::{export, summary};
-use crate::launch::{Destination, Recording, TRACER};
+use crate::launch::{Destination, Recording, TRACER, Via};
 use crate::text::{Escaped, say, shell_word};
 use program::Backend;
 
@@ -43,7 +43,7 @@ pub fn run(options: &Options) -> Result<()> {
     super::to_stdout(|out| writeln!(out, "Tracing a small program on {}.", Escaped(&device)))?;
 
     let mut command = child(backend)?;
-    recording.apply(&mut command, &TRACER.unpack()?)?;
+    recording.apply(&mut command, &TRACER.unpack()?, Via::Preload)?;
     let status = command.status().context("cannot start the demo program")?;
     let remedy = if backend == Backend::Software { "" } else { "; --software needs no driver" };
     ensure!(status.success(), "the demo program failed ({status}){remedy}");

@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 
 use super::summary;
-use crate::launch::{self, Destination, Recording, Refusal, TRACER};
+use crate::launch::{self, Destination, Recording, Refusal, TRACER, Via};
 use crate::text::say;
 
 /// As shells report them.
@@ -21,6 +21,15 @@ const NOT_FOUND: u8 = 127;
 pub struct Options {
     #[command(flatten)]
     destination: Destination,
+    /// How the tracer gets into the program
+    #[arg(
+        long,
+        value_enum,
+        default_value = "preload",
+        env = "XPUTRACE_VIA",
+        hide_env_values = true
+    )]
+    via: Via,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -32,7 +41,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     command.args(&options.command[1..]);
     let recording = match Recording::begin(&options.destination, program) {
         Ok(recording) => {
-            recording.apply(&mut command, &TRACER.unpack()?)?;
+            recording.apply(&mut command, &TRACER.unpack()?, options.via)?;
             Some(recording)
         }
         // The program may have waited hours for its turn, and matters more than its trace.

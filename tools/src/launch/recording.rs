@@ -25,6 +25,25 @@ fn switch(value: &str) -> Result<bool, std::convert::Infallible> {
     Ok(folder::is_on(value))
 }
 
+/// How the tracer gets into the program.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Via {
+    /// With LD_PRELOAD
+    Preload,
+    /// As a layer of the OpenCL and Level Zero loaders
+    Layer,
+}
+
+/// Gives the program a variable's inherited paths, and then `path`.
+pub(super) fn append_to_list(command: &mut Command, variable: &str, path: &Path) {
+    let mut list = env::var_os(variable).unwrap_or_default();
+    if !list.is_empty() {
+        list.push(":");
+    }
+    list.push(path);
+    command.env(variable, list);
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("{} holds the trace of another run; remove it, or name another folder with -o", .0.display())]
@@ -76,14 +95,12 @@ impl Recording {
         Ok(recording)
     }
 
-    pub fn apply(&self, command: &mut Command, tracer: &Path) -> io::Result<()> {
-        // Some libraries, such as the sanitizers', must stay first.
-        let mut preload = env::var_os("LD_PRELOAD").unwrap_or_default();
-        if !preload.is_empty() {
-            preload.push(":");
+    pub fn apply(&self, command: &mut Command, tracer: &Path, via: Via) -> anyhow::Result<()> {
+        match via {
+            // Some libraries, such as the sanitizers', must stay first.
+            Via::Preload => append_to_list(command, "LD_PRELOAD", tracer),
+            Via::Layer => super::layer::apply(command, tracer)?,
         }
-        preload.push(tracer);
-        command.env("LD_PRELOAD", preload);
         command.env(OUTPUT_VARIABLE, std::path::absolute(&self.folder)?);
         command.env(RUN_VARIABLE, &self.run);
         if self.dumps_kernels {
