@@ -116,6 +116,10 @@ impl Default for Timing {
 impl Timing {
     /// Gives the device its id, and notes it.
     pub fn add_device(&self, device: Device) -> DeviceId {
+        // Its loader or driver may be new, with exit handlers that would run before ours.
+        if self.has_exit_handler.load(Relaxed) {
+            process::at_exit(collect_at_exit);
+        }
         let id = DeviceId(self.devices.fetch_add(1, Relaxed));
         record_note(&Note::Device(Device { id, ..device }));
         id
@@ -238,7 +242,9 @@ extern "C" fn collect_at_exit(_: *mut c_void) {
     let Some(timing) = Session::of_this_process().map(|session| &session.timing) else {
         return;
     };
-    IS_EXITING.store(true, Relaxed);
+    if IS_EXITING.swap(true, Relaxed) {
+        return;
+    }
     guarded(|| {
         if let Some(_collecting) = timing.collecting.lock_within(PATIENCE) {
             timing.collect(Effort::Thorough);
