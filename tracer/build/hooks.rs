@@ -101,28 +101,21 @@ const AROUND: &[(&[&str], &str)] = &[
         &["zeFenceHostSynchronize", "zeFenceQueryStatus"],
         "level_zero::queues::wait_for_fence($hFence, || CALL)",
     ),
+    (&["zeImageDestroy"], "{ level_zero::images::destroying($hImage); CALL }"),
     (
-        &["zeCommandListAppendEventReset"],
-        "level_zero::appends::reset(context, $hCommandList, $hEvent, || CALL)",
-    ),
-    (
-        &["zeCommandListAppendSignalEvent"],
-        "level_zero::appends::signal(context, $hCommandList, $hEvent, Waits::NONE, || CALL)",
-    ),
-    (
-        &["zeCommandListAppendWaitOnEvents"],
-        "level_zero::appends::signal(context, $hCommandList, Handle::NULL, Waits($numEvents, $phEvents), || CALL)",
+        &["zeCommandListUpdateMutableCommandSignalEventExp"],
+        "level_zero::mutation::change_event($hCommandList, $commandId, $hSignalEvent, |#hSignalEvent| CALL)",
     ),
     (
         &["zeCommandQueueExecuteCommandLists"],
-        "level_zero::submissions::execute(context, $hCommandQueue, $numCommandLists, $phCommandLists, $hFence, Handle::NULL, |#numCommandLists, #phCommandLists| CALL)",
+        "level_zero::submissions::Execute { context, target: $hCommandQueue, count: $numCommandLists, lists: $phCommandLists, fence: $hFence, event: Handle::NULL }.run(&|#numCommandLists, #phCommandLists| CALL)",
     ),
     (
         &[
             "zeCommandListImmediateAppendCommandListsExp",
             "zeCommandListImmediateAppendCommandListsWithParameters",
         ],
-        "level_zero::submissions::execute(context, $hCommandListImmediate, $numCommandLists, $phCommandLists, Handle::NULL, $hSignalEvent, |#numCommandLists, #phCommandLists| CALL)",
+        "level_zero::submissions::Execute { context, target: $hCommandListImmediate, count: $numCommandLists, lists: $phCommandLists, fence: Handle::NULL, event: $hSignalEvent }.run(&|#numCommandLists, #phCommandLists| CALL)",
     ),
 ];
 
@@ -180,9 +173,10 @@ const AFTER_SUCCESS: &[(&[&str], &str)] = &[
         &["zeCommandListUpdateMutableCommandKernelsExp"],
         "level_zero::mutation::kernels_changed($hCommandList, $numKernels, $pCommandId, $phKernels)",
     ),
+    (&["zeImageCreate"], "level_zero::images::created($desc, *$phImage)"),
     (
-        &["zeCommandListUpdateMutableCommandSignalEventExp"],
-        "level_zero::mutation::event_changed($hCommandList, $commandId, $hSignalEvent)",
+        &["zeImageViewCreateExp", "zeImageViewCreateExt"],
+        "level_zero::images::created($desc, *$phImageView)",
     ),
     (
         &[
@@ -238,12 +232,29 @@ const CATEGORIES: &[(&[&str], &str)] = &[
 ];
 
 /// Appends that can signal an event but give the device no work to time.
-const NOT_WORK: &[&str] = &["Semaphore", "HostFunction", "WaitOnMemory", "Metric"];
+const NOT_WORK: &[&str] =
+    &["Semaphore", "HostFunction", "WaitOn", "SignalEvent", "Metric", "Custom"];
+
+/// The Level Zero appends that can be recorded again, in a twin of their list.
+const OPERATIONS: &[(&[&str], &str)] = &[
+    (
+        &["zeCommandListAppendMemoryCopy"],
+        "Copy { to: #dstptr as usize, from: #srcptr as usize, bytes: $size }",
+    ),
+    (
+        &["zeCommandListAppendMemoryFill"],
+        "fill(#ptr as usize, #pattern as usize, $pattern_size, $size)",
+    ),
+    (&["zeCommandListAppendBarrier"], "Barrier"),
+    (&["zeCommandListAppendSignalEvent"], "Signal"),
+    (&["zeCommandListAppendWaitOnEvents"], "Wait"),
+    (&["zeCommandListAppendEventReset"], "Reset($hEvent)"),
+];
 
 /// Fails the build if a hook is for a function that the table lacks.
 pub fn check(table: &Table) {
     let of_facts = [facts::BEFORE, facts::AROUND, facts::AFTER, facts::AFTER_SUCCESS].concat();
-    let listed = AROUND.iter().chain(AFTER_SUCCESS).chain(&of_facts).flat_map(|(names, _)| *names);
+    let listed = AROUND.iter().chain(AFTER_SUCCESS).chain(OPERATIONS).chain(&of_facts).flat_map(|(names, _)| *names);
     for name in listed.chain(LOAD_LIBRARIES).chain(crate::npu::hooked_functions()) {
         assert!(table.functions().any(|function| function.name == *name), "the table lacks {name}");
     }
@@ -291,10 +302,9 @@ pub fn after(table: &Table, function: &Function) -> String {
 fn command(function: &Function) -> Option<String> {
     let name = &function.name;
     let has = |param| parameter(function, param).is_some();
-    let mentions = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let category = CATEGORIES
         .iter()
-        .find(|(words, _)| mentions(words))
+        .find(|(words, _)| mentions(function, words))
         .map_or("Other", |(_, category)| category);
     let (first, extent) = (function.params.first()?, extent(function));
     let target = &first.name;
@@ -312,26 +322,44 @@ fn command(function: &Function) -> Option<String> {
             })
         }
         Api::LevelZero
-            if has("hSignalEvent")
+            if name.contains("CommandListAppend")
                 && is_handle("command_list_handle_t")
                 && function.returns == Returns::Status =>
         {
-            let waits = if has("numWaitEvents") {
-                "Waits($numWaitEvents, $phWaitEvents)"
-            } else {
-                "Waits::OTHER"
-            };
-            Some(match mentions(NOT_WORK) {
-                true => format!(
-                    "level_zero::appends::signal(context, ${target}, $hSignalEvent, {waits}, || CALL)"
-                ),
-                false => format!(
-                    "level_zero::appends::work(context, ${target}, $hSignalEvent, {waits}, Category::{category}, {extent}, |#hSignalEvent| CALL)"
-                ),
-            })
+            Some(append(function, target, &format!("Work(Category::{category}, {extent})")))
         }
         _ => None,
     }
+}
+
+fn mentions(function: &Function, words: &[&str]) -> bool {
+    words.iter().any(|word| function.name.contains(word))
+}
+
+/// The hook for a Level Zero append, which is `work` unless it is of another kind.
+fn append(function: &Function, list: &str, work: &str) -> String {
+    let has = |param| parameter(function, param).is_some();
+    let is_reset = mentions(function, &["EventReset"]);
+    let event = ["hSignalEvent", "hEvent"].into_iter().find(|&event| has(event) && !is_reset);
+    let kind = match event {
+        _ if is_reset => "Reset($hEvent)",
+        Some(_) if !mentions(function, NOT_WORK) => work,
+        _ if mentions(function, &["Prefetch", "Advise"]) => "Hint",
+        _ => "Signal",
+    };
+    let waits = match () {
+        _ if has("phWaitEvents") => "($numWaitEvents, $phWaitEvents)",
+        _ if mentions(function, &["WaitOnEvents"]) => "($numEvents, $phEvents)",
+        _ if mentions(function, &["Wait"]) => "(1, std::ptr::null())",
+        _ => "(0, std::ptr::null())",
+    };
+    let operation = listed(OPERATIONS, function)
+        .map_or("None".to_owned(), |text| format!("Some(level_zero::twins::Operation::{text})"));
+    let (event, register) = event
+        .map_or(("Handle::NULL".into(), "_".into()), |it| (format!("${it}"), format!("#{it}")));
+    format!(
+        "level_zero::appends::Append {{ context, list: ${list}, kind: level_zero::appends::Kind::{kind}, event: {event}, waits: {waits}, operation: &|| {operation} }}.run(&|{register}| CALL)"
+    )
 }
 
 /// How much the command has to do, by the first of these whose parameters it has.
@@ -346,6 +374,9 @@ fn extent(function: &Function) -> &'static str {
         "Extent::Image { image: $image, region: $region }",
         "Extent::Image { image: $src_image, region: $region }",
         "Extent::Image { image: $dst_image, region: $region }",
+        "Extent::ImageRegion { image: $hSrcImage, region: $pSrcRegion.cast() }",
+        "Extent::ImageRegion { image: $hDstImage, region: $pDstRegion.cast() }",
+        "Extent::ImageRegion { image: $hSrcImage, region: std::ptr::null() }",
         "Extent::Box($region)",
         "Extent::CopyRegion { region: $dstRegion.cast(), _pitch: $dstPitch }",
         "Extent::Bytes($size)",

@@ -23,7 +23,6 @@ mod generated {
     use super::{ByValue, Context};
     use crate::capture::{self, Capture};
     use crate::layout::{Field, Layout, Length, Pointee, Struct};
-    use crate::level_zero::appends::Waits;
     use crate::recorder::Call;
     use crate::timing::Extent;
     use crate::{Dispatch, Handle, facts, level_zero, npu, opencl, stack, timing};

@@ -57,6 +57,11 @@ pub(crate) enum Extent {
         counts: *const [u32; 3],
         size: *const [u32; 3],
     },
+    /// Without a region, the whole image.
+    ImageRegion {
+        image: Handle,
+        region: *const ze_sys::ze_image_region_t,
+    },
     CopyRegion {
         region: *const ze_sys::ze_copy_region_t,
         _pitch: u32,

@@ -4,339 +4,276 @@
 //! |---|---|
 //! | none | one of ours |
 //! | has stamps | the program's |
-//! | has none, or is in use, on an in-order list | one of ours, and then a signal of the program's follows |
-//! | has none, on another list | the program's, untimed: following it would take a wait |
+//! | has none, or is in use | one of ours, and a *bridge* after it signals the program's |
+//! | has none, and a bridge would stop work from overlapping | the program's, untimed |
 
-use xputrace_format::UntimedReason;
+use smallvec::SmallVec;
 use xputrace_format::note::Category;
+use xputrace_format::{QueueId, UntimedReason};
 
+use super::chains::Via;
 use super::events::{Event, Stamping};
-use super::lists::{Job, List, Recording, Step};
-use super::saves::{Commands, Item};
-use super::submissions::{Order, Submission};
-use super::{State, slice, succeeded, update, with_state};
-use crate::Handle;
+use super::lists::{self, Job, Step, Traits};
+use super::saves::{Commands, Delivery, Item};
+use super::submissions::Submission;
+use super::twins::Operation;
+use super::{State, ok, slice, succeeded, update, with_state};
 use crate::calls::Context;
 use crate::guard::{guarded, is_broken};
-use crate::timing::Extent;
+use crate::timing::{Extent, Timing};
+use crate::{Dispatch, Handle};
 
 /// How many finished commands are collected on the spot before more events are made.
 const SWEEP_FOR_EVENTS: usize = 16;
 
-/// A wait list as the program passed it. A count with no array stands for a wait of another kind.
-#[derive(Clone, Copy)]
-pub struct Waits(pub u32, pub *const Handle);
+/// A call that appends one command.
+pub struct Append<'a> {
+    pub context: Context,
+    pub list: Handle,
+    pub kind: Kind,
+    pub event: Handle,
+    /// As the program passed them. A count with no array stands for a wait of another kind.
+    pub waits: (u32, *const Handle),
+    /// How to append the same to another list, once the driver has accepted it.
+    pub operation: &'a dyn Fn() -> Option<Operation>,
+}
 
-impl Waits {
-    pub const NONE: Self = Self(0, std::ptr::null());
-    pub const OTHER: Self = Self(1, std::ptr::null());
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Work(Category, Extent),
+    /// Work whose call takes no event, and so has no stamps.
+    Hint,
+    /// No work, though it may signal an event or wait for some.
+    Signal,
+    Reset(Handle),
 }
 
 /// What is to be done for one append.
 struct Plan {
+    traits: Traits,
     /// The event to pass to the driver.
     event: Handle,
-    /// The program's event, if it is to be signalled by a command of its own.
-    then_signal: Option<Handle>,
+    steps: SmallVec<[Step; 2]>,
     destination: Destination,
 }
 
 enum Destination {
-    Immediate(Submission),
+    Queue(Submission, Option<Delivery>),
     /// A regular list, or an immediate one that is being captured in a graph.
-    Recording {
-        keep: Option<(Step, Commands)>,
-        step: Option<Step>,
-    },
+    Recording(Option<Commands>),
 }
 
-/// `call` takes the event to signal.
-#[inline]
-pub unsafe fn work(
-    context: Context,
-    list: Handle,
-    event: Handle,
-    waits: Waits,
-    category: Category,
-    extent: Extent,
-    call: impl Fn(u64) -> u64,
-) -> u64 {
-    append(context, list, event, waits, &call, |state, timing, traits| {
-        // SAFETY: the list is one that we know.
-        let (label, size) = unsafe { state.measure(extent) };
-        let label = label.unwrap_or_else(|| timing.command_label(context, category));
-        let job = Job { label, size, appended_by: context.call.moment() };
-        let (source, then_signal) = state.choose_event(context, traits, event);
-        Some((Step::Work(job, source), then_signal))
-    })
-}
-
-/// For a command that is not timed, but may signal an event or wait for some.
-pub unsafe fn signal(
-    context: Context,
-    list: Handle,
-    event: Handle,
-    waits: Waits,
-    call: impl Fn() -> u64,
-) -> u64 {
-    append(context, list, event, waits, &|_| call(), |state, _, _| {
-        state.has_stamps(event).then_some((Step::Signal(event), None))
-    })
-}
-
-pub fn reset(context: Context, list: Handle, event: Handle, call: impl Fn() -> u64) -> u64 {
-    append(context, list, Handle::NULL, Waits::NONE, &|_| call(), |state, _, _| {
-        state.has_stamps(event).then_some((Step::Reset(event), None))
-    })
-}
-
-/// What an append needs to know of its list.
-#[derive(Clone, Copy)]
-struct Traits {
-    handle: Handle,
-    context: Handle,
-    can_stamp: bool,
-    can_save: bool,
-    is_in_order: bool,
-    /// The next command will be changed later, so it must stay one command.
-    is_mutable: bool,
-    /// `None` if commands are being recorded.
-    queue: Option<xputrace_format::QueueId>,
-}
-
-#[inline(always)]
-fn append(
-    context: Context,
-    list: Handle,
-    event: Handle,
-    waits: Waits,
-    call: &dyn Fn(u64) -> u64,
-    make_step: impl FnOnce(&mut State, &crate::timing::Timing, Traits) -> Option<(Step, Option<Handle>)>,
-) -> u64 {
-    let plan = with_state(|state, timing| {
-        state.lists.get(&list)?;
-        // SAFETY: the list is valid, so the driver is about to read the array too.
-        state.graphs.follow(list, event, unsafe { slice(waits.1, waits.0) });
-        let traits = state.traits(list).filter(|_| !is_broken())?;
-        let (step, then_signal) = make_step(state, timing, traits).unzip();
-        let to_signal = if let Some(Step::Work(_, Ok(source))) = step { source } else { event };
-        let then_signal = then_signal.flatten();
-        let destination = match traits.queue {
-            Some(queue) => {
-                let order =
-                    Order::of_append(traits.is_in_order, matches!(step, Some(Step::Reset(_))));
-                let bridged =
-                    then_signal.filter(|&event| state.has_stamps(event)).map(Step::Signal);
-                Destination::Immediate(state.submit_append(
-                    context,
-                    timing,
-                    queue,
-                    list,
-                    order,
-                    [step, bridged],
-                )?)
+impl Append<'_> {
+    /// `call` takes the event to signal. It can block, so no lock is held meanwhile.
+    pub unsafe fn run(&self, call: &dyn Fn(u64) -> u64) -> u64 {
+        let mut may_inject = true;
+        loop {
+            let Some(plan) = &mut with_state(|state, timing| self.plan(state, timing, may_inject))
+            else {
+                return lists::after_unknown(call(self.event.0 as u64));
+            };
+            match &mut plan.destination {
+                Destination::Queue(submission, save) => submission.deliver(save.take(), self.list),
+                Destination::Recording(Some(keep)) => self.append_keep(keep),
+                Destination::Recording(None) => {}
             }
-            None => Destination::Recording {
-                keep: step.and_then(|step| state.keep_before(context, traits, step)),
-                step,
-            },
+            let result = call(plan.event.0 as u64);
+            match &plan.destination {
+                Destination::Queue(submission, _) => submission.conclude(result),
+                Destination::Recording(_) => update(|state| self.record(state, plan, result)),
+            }
+            match self.event.non_null() {
+                _ if plan.event == self.event => return result,
+                // Our event may be what the driver refused.
+                _ if !succeeded(result) => may_inject = false,
+                Some(event) => {
+                    return bridge(self.context.next, self.list, plan.traits, event).into();
+                }
+                None => return result,
+            }
+        }
+    }
+
+    /// It begins after all that came before it, and ends before all that comes after.
+    fn is_full_barrier(&self) -> bool {
+        matches!(self.kind, Kind::Work(Category::Barrier, _)) && self.waits.0 == 0
+    }
+
+    /// The list must be one that we know: the driver is then about to read the array too.
+    fn wait_list(&self) -> &[Handle] {
+        // SAFETY: as above.
+        unsafe { slice(self.waits.1, self.waits.0) }
+    }
+
+    #[inline]
+    fn plan(&self, state: &mut State, timing: &'static Timing, may_inject: bool) -> Option<Plan> {
+        let list = state.lists.get_mut(&self.list).filter(|_| !is_broken())?;
+        let (traits, engine) = (list.traits, list.saving_engine().filter(|_| may_inject));
+        state.graphs.follow(self.list, self.event, self.wait_list());
+        let queue = list.queue.filter(|_| !state.graphs.is_capturing(self.list));
+        let recording = state.graphs.recording(self.list).unwrap_or(&mut list.recording);
+        let is_barrier = self.is_full_barrier();
+        let was_drained = std::mem::replace(&mut recording.is_drained, is_barrier);
+        recording.has_waits |= self.waits.0 > 0;
+        // A command that is to be changed later must stay one command.
+        let (may_wait, may_add) = (recording.has_waits, recording.next_id.is_none());
+        let is_ordered = traits.is_in_order || is_barrier || was_drained;
+        // A copy engine does one thing at a time.
+        let can_bridge = may_add && (traits.is_in_order || is_barrier || !traits.computes);
+
+        let (mut event, mut steps) = (self.event, SmallVec::new());
+        let job = |label, size| Job {
+            label,
+            size,
+            appended_by: self.context.call.moment(),
+            follows_all: is_barrier || traits.is_in_order && queue.is_some(),
         };
-        Some(Plan { event: to_signal, then_signal, destination })
-    });
-    match plan {
-        Some(plan) => carry_out(context, list, event, waits.0, plan, call),
-        None => {
-            let result = call(event.0 as u64);
-            with_state(|state, _| {
-                (succeeded(result) && !is_broken()).then(|| state.note_unknown_list())
-            });
-            result
+        let named = |category| timing.function_label(self.context.function, category);
+        match self.kind {
+            Kind::Work(category, extent) => {
+                // SAFETY: the list is one that we know.
+                let (label, size) = unsafe { state.measure(extent) };
+                let source =
+                    state.needs_own_event(self, traits, can_bridge).and_then(|needs_own| {
+                        let own = (needs_own && may_inject).then(|| state.own_event(traits, queue));
+                        let source =
+                            own.flatten().or_else(|| state.has_stamps(event).then_some(event));
+                        source.ok_or(UntimedReason::NoStamps)
+                    });
+                event = source.unwrap_or(event);
+                steps.push(Step::Work(job(label.unwrap_or_else(|| named(category)), size), source));
+            }
+            Kind::Hint => {
+                let job = job(named(Category::Other), Default::default());
+                steps.push(Step::Work(job, Err(UntimedReason::NoStamps)));
+            }
+            Kind::Reset(event) if state.has_stamps(event) => {
+                state.events.get_mut(&event)?.is_contended = true;
+                steps.push(Step::Reset { event, may_wait });
+            }
+            Kind::Reset(_) | Kind::Signal => {}
+        }
+        let carries_stamps =
+            matches!(steps.first(), Some(&Step::Work(_, Ok(it))) if it == self.event);
+        if !carries_stamps && state.has_stamps(self.event) {
+            steps.push(Step::Signal(self.event));
+        }
+
+        let destination = match queue {
+            Some(queue) => {
+                let mut submission = state.begin(self.context, timing, queue)?;
+                let save = state.enter(&mut submission, &steps, Via::Append { is_ordered }, engine);
+                Destination::Queue(submission, save)
+            }
+            None => {
+                let last = steps.last().filter(|_| may_add && engine.is_some());
+                let erased =
+                    last.and_then(|step| state.recording(self.list)?.to_keep(step, is_ordered));
+                Destination::Recording(erased.and_then(|event| state.new_keep(traits, event)))
+            }
+        };
+        Some(Plan { traits, event, steps, destination })
+    }
+
+    fn append_keep(&self, keep: &Commands) {
+        let step = Step::Keep { event: keep.items[0].event, copied: keep.ready };
+        let appended = guarded(|| keep.append(self.context.next, self.list)).flatten();
+        update(|state| match state.recording(self.list).filter(|_| appended.is_some()) {
+            Some(recording) => recording.add(step),
+            None => state.release_events(&[step]),
+        });
+    }
+
+    fn record(&self, state: &mut State, plan: &Plan, result: u64) {
+        let Some(recording) = state.recording(self.list).filter(|_| succeeded(result)) else {
+            return state.release_events(&plan.steps);
+        };
+        plan.steps.iter().for_each(|&step| recording.add(step));
+        if !plan.traits.computes {
+            let (own, waits) = (plan.event != self.event, self.wait_list());
+            state.note_for_twins(
+                self.list,
+                (self.operation)(),
+                own.then_some(plan.event),
+                self.event,
+                waits,
+            );
         }
     }
 }
 
-/// Appending can block, on a synchronous list for one, so this holds no lock meanwhile.
-#[inline(always)]
-fn carry_out(
-    context: Context,
-    list: Handle,
-    event: Handle,
-    waits: u32,
-    mut plan: Plan,
-    call: &dyn Fn(u64) -> u64,
-) -> u64 {
-    let next = context.next;
-    match &mut plan.destination {
-        Destination::Immediate(submission) => submission.deliver_saves(next, list),
-        Destination::Recording { keep, .. } => {
-            if let Some((step, commands)) = keep.take() {
-                let is_appended =
-                    guarded(|| commands.append(next, list, false)).flatten().is_some();
-                update(|state| {
-                    if !is_appended || state.record(list, step).is_none() {
-                        state.release_events(&[step]);
-                    }
-                });
-            }
+/// Signals the program's event once the command that has just been appended is done.
+pub(super) fn bridge(next: &Dispatch, list: Handle, traits: Traits, event: Handle) -> u32 {
+    // SAFETY: the driver has just accepted the list, and the event is one that we know.
+    unsafe {
+        if traits.is_in_order && ok(next.zeCommandListAppendSignalEvent(list, event)).is_some() {
+            return ze_sys::ZE_RESULT_SUCCESS;
         }
+        next.zeCommandListAppendBarrier(list, event, 0, std::ptr::null())
     }
-
-    let mut result = call(plan.event.0 as u64);
-    let is_as_planned = succeeded(result);
-    if !is_as_planned && plan.event != event {
-        // Our event may be what the driver refused.
-        result = call(event.0 as u64);
-    } else if let Some(event) = plan.then_signal.filter(|_| is_as_planned) {
-        // SAFETY: the driver has just accepted the list, and the event is one that we know.
-        result = unsafe { next.zeCommandListAppendSignalEvent(list, event) }.into();
-    }
-
-    match plan.destination {
-        Destination::Immediate(submission) if is_as_planned => submission.confirm(),
-        Destination::Immediate(submission) => submission.withdraw(succeeded(result)),
-        Destination::Recording { step, .. } => {
-            with_state(|state, _| {
-                let step = match step {
-                    Some(refused) if !is_as_planned => {
-                        state.release_events(&[refused]);
-                        let Step::Work(job, _) = refused else {
-                            return None;
-                        };
-                        Some(Step::Work(job, Err(UntimedReason::NoStamps)))
-                    }
-                    step => step,
-                };
-                state.recording(list).filter(|_| succeeded(result))?.has_waits |= waits > 0;
-                let is_elsewhere = plan.event != event && state.has_stamps(event);
-                [step, is_elsewhere.then_some(Step::Signal(event))]
-                    .into_iter()
-                    .flatten()
-                    .try_for_each(|step| state.record(list, step))
-            });
-        }
-    }
-    result
 }
 
 impl State {
+    /// An error if no event can get the command's stamps.
     #[inline]
-    fn traits(&self, handle: Handle) -> Option<Traits> {
-        let &List { engine, can_stamp, can_save, is_in_order, queue, ref recording } =
-            self.lists.get(&handle)?;
-        let queue = queue.filter(|_| !self.graphs.is_capturing(handle));
-        Some(Traits {
-            handle,
-            context: engine.context,
-            can_stamp,
-            can_save,
-            is_in_order,
-            is_mutable: recording.next_id.is_some(),
-            queue,
+    fn needs_own_event(
+        &mut self,
+        append: &Append,
+        traits: Traits,
+        can_bridge: bool,
+    ) -> Result<bool, UntimedReason> {
+        if !traits.can_stamp {
+            return Err(UntimedReason::NoStamps);
+        }
+        let Some(event) = append.event.non_null() else {
+            return Ok(true);
+        };
+        match self.events.get(&event).map(|event| event.stamping) {
+            Some(Stamping::None) if can_bridge => Ok(true),
+            Some(Stamping::Added) => {
+                Ok(can_bridge && (!traits.computes || self.is_contended(append.list, event)))
+            }
+            Some(Stamping::Asked) => Ok(false),
+            _ => Err(UntimedReason::WouldInterfere),
+        }
+    }
+
+    /// Whether stamps in this event are apt to be erased before they are read. A bridge is cheaper
+    /// than saving them each time.
+    fn is_contended(&mut self, list: Handle, handle: Handle) -> bool {
+        let is_in_use = match self.recording(list).map(|it| it.signalled.contains_key(&handle)) {
+            Some(true) => true,
+            _ => self.unread_signal(handle).is_some(),
+        };
+        self.events.get_mut(&handle).is_some_and(|event| {
+            event.forget_finished(&self.queues);
+            event.is_contended |= is_in_use || !event.unsure.is_empty();
+            event.is_contended
         })
     }
 
-    pub(super) fn has_stamps(&self, event: Handle) -> bool {
-        self.events.get(&event).is_some_and(|event| event.stamping != Stamping::None)
-    }
-
-    /// Where a list's appends are being recorded.
-    pub(super) fn recording(&mut self, list: Handle) -> Option<&mut Recording> {
-        self.graphs.recording(list).or(self.lists.get_mut(&list).map(|list| &mut list.recording))
-    }
-
-    pub(super) fn record(&mut self, list: Handle, step: Step) -> Option<()> {
-        let recording = self.recording(list)?;
-        match step {
-            Step::Work(_, Ok(event)) | Step::Signal(event) => _ = recording.signalled.insert(event),
-            Step::Reset(event) => _ = recording.signalled.remove(&event),
-            _ => {}
-        }
-        if let Step::Work(..) = step {
-            recording.ids.extend(recording.next_id.take().map(|id| (id, recording.steps.len())));
-        }
-        recording.steps.push(step);
-        Some(())
-    }
-
-    /// The event that gets the stamps, and the program's if that is then to be signalled apart.
+    /// For one command on `queue`, or else for a recording.
     #[inline]
-    fn choose_event(
-        &mut self,
-        context: Context,
-        list: Traits,
-        event: Handle,
-    ) -> (Result<Handle, UntimedReason>, Option<Handle>) {
-        let stamping = self.events.get(&event).map(|event| event.stamping);
-        let can_follow = list.is_in_order && !list.is_mutable;
-        let needs_own = match stamping {
-            _ if !list.can_stamp => return (Err(UntimedReason::NoStamps), None),
-            _ if event == Handle::NULL => true,
-            Some(Stamping::None) if can_follow => true,
-            Some(Stamping::Added) => can_follow && self.is_in_use(list, event),
-            Some(Stamping::Asked) => false,
-            _ => return (Err(UntimedReason::WouldInterfere), None),
-        };
-        match needs_own.then(|| self.own_event(context, list)) {
-            None => (Ok(event), None),
-            Some(Some(own)) => (Ok(own), event.non_null()),
-            Some(None) if stamping == Some(Stamping::Added) => (Ok(event), None),
-            Some(None) => (Err(UntimedReason::NoStamps), None),
-        }
-    }
-
-    /// Whether stamps in this event could be erased before they are read, with no way to copy them.
-    fn is_in_use(&mut self, list: Traits, event: Handle) -> bool {
-        match list.queue {
-            _ if !list.can_save => true,
-            Some(_) => self.unread_signal(event).is_some() || self.is_unsure(event),
-            None => self
-                .recording(list.handle)
-                .is_some_and(|recording| recording.signalled.contains(&event)),
-        }
-    }
-
-    #[inline]
-    fn own_event(&mut self, context: Context, list: Traits) -> Option<Handle> {
-        let mut supplies = self.contexts.get_mut(&list.context)?;
+    pub(super) fn own_event(&mut self, traits: Traits, queue: Option<QueueId>) -> Option<Handle> {
+        let context = traits.engine.context;
+        let mut supplies = self.contexts.get_mut(&context)?;
         // Reusing a few events is far cheaper than making thousands for the collector to find.
-        if let Some(queue) =
-            list.queue.filter(|_| supplies.free_events.is_empty() && supplies.has_many_events())
-        {
+        if let Some(queue) = queue.filter(|_| supplies.has_used_many_events()) {
             self.sweep(queue, SWEEP_FOR_EVENTS);
-            supplies = self.supplies(context.next, list.context);
+            supplies = self.contexts.get_mut(&context)?;
         }
         let event = supplies.take_event()?;
-        if list.queue.is_none() {
-            self.events.insert(event, Event::new(list.context, Stamping::Own { lists: 1 }));
+        if queue.is_none() {
+            self.events.insert(event, Event::new(context, Stamping::Own { lists: 1 }));
         }
         Some(event)
     }
 
-    /// Commands that copy an event's stamps within the list, where `step` would erase them before
-    /// anything that runs ahead of the list could.
-    fn keep_before(
-        &mut self,
-        context: Context,
-        list: Traits,
-        step: Step,
-    ) -> Option<(Step, Commands)> {
-        let recording =
-            self.recording(list.handle).filter(|_| list.can_save && !list.is_mutable)?;
-        let event = match step {
-            Step::Reset(event) if recording.has_waits || recording.signalled.contains(&event) => {
-                event
-            }
-            Step::Work(_, Ok(event)) | Step::Signal(event)
-                if list.is_in_order && recording.signalled.contains(&event) =>
-            {
-                event
-            }
-            _ => return None,
-        };
-        let slots = self.contexts.get_mut(&list.context)?.take_slots(1)?;
-        let copied = self.own_event(context, list)?;
-        self.events.get_mut(&copied)?.copy = Some(slots);
-        let items = vec![Item { event, from: None, reset: false }];
-        Some((Step::Keep { event, copied }, Commands { items, slots, ready: copied }))
+    /// Commands that copy an event's stamps within a list.
+    fn new_keep(&mut self, traits: Traits, event: Handle) -> Option<Commands> {
+        let slots = self.contexts.get_mut(&traits.engine.context)?.take_slots(1)?;
+        let ready = self.own_event(traits, None)?;
+        self.events.get_mut(&ready)?.copy = Some(slots);
+        Some(Commands { items: vec![Item { event, from: None, reset: false }], slots, ready })
     }
 }

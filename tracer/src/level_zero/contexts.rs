@@ -9,19 +9,21 @@ use super::{State, make, ok, update, with_state};
 use crate::{Dispatch, Handle};
 
 const POOL_EVENTS: u32 = 256;
+/// Bounds what we take from a driver whose events never come back.
+const MAX_EVENTS: usize = 1 << 20;
 const BLOCK_SLOTS: usize = 2048;
 /// One `ze_kernel_timestamp_result_t`.
-pub(super) const SLOT_BYTES: usize = 32;
+const SLOT_BYTES: usize = 32;
 
 pub(super) struct Supplies {
-    next: &'static Dispatch,
+    pub next: &'static Dispatch,
     context: Handle,
     /// Null if we did not see the context being made.
     pub driver: Handle,
     pools: Vec<Handle>,
     events: Vec<Handle>,
     /// Unsignalled, with timestamps.
-    pub free_events: Vec<Handle>,
+    free_events: Vec<Handle>,
     /// Events without timestamps: one unsignalled, one signalled.
     stand_ins: Option<[Handle; 2]>,
     stand_in_pool: Option<Handle>,
@@ -33,10 +35,19 @@ pub(super) struct Supplies {
 }
 
 /// Host memory for timestamp results.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Slots {
-    pub address: usize,
+    address: usize,
     pub count: usize,
+}
+
+impl Slots {
+    pub const BYTES: u64 = SLOT_BYTES as u64;
+
+    pub fn at(self, index: usize) -> *mut c_void {
+        assert!(index < self.count);
+        (self.address + index * SLOT_BYTES) as *mut c_void
+    }
 }
 
 impl State {
@@ -68,8 +79,12 @@ pub fn destroying(context: Handle) {
     with_state(|state, _| {
         state.contexts.get(&context)?;
         state.sweep_thoroughly();
-        state.forget_signals_in(context);
-        state.lists.retain(|_, list| list.engine.context != context);
+        state.forget_queues_in(context);
+        let left = state.lists.iter().filter(|(_, list)| list.traits.engine.context == context);
+        for list in Vec::from_iter(left.map(|(&list, _)| list)) {
+            state.destroy_twins(list);
+        }
+        state.lists.retain(|_, list| list.traits.engine.context != context);
         state.events.retain(|_, event| event.context != context);
         state.pools.retain(|_, pool| pool.context != context);
         let mut supplies = state.contexts.remove(&context)?;
@@ -87,6 +102,9 @@ impl Supplies {
 
     #[cold]
     fn new_event(&mut self) -> Option<Handle> {
+        if self.events.len() == MAX_EVENTS {
+            return None;
+        }
         if self.events.len() == self.pools.len() * POOL_EVENTS as usize {
             self.pools.push(self.new_pool(ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, POOL_EVENTS)?);
         }
@@ -135,15 +153,8 @@ impl Supplies {
         }
     }
 
-    pub fn has_many_events(&self) -> bool {
-        self.events.len() >= POOL_EVENTS as usize
-    }
-
-    /// Takes back a saver that has run, with the event that said so.
-    pub fn keep_saver(&mut self, ready: Handle, saver: Saver) {
-        // SAFETY: the event is ours.
-        unsafe { self.next.zeEventHostReset(ready) };
-        self.idle_savers.push(saver);
+    pub fn has_used_many_events(&self) -> bool {
+        self.free_events.is_empty() && self.events.len() >= POOL_EVENTS as usize
     }
 
     /// An event as the program's would be, had we not added timestamps to its pool.

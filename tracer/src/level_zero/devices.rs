@@ -7,7 +7,7 @@ use xputrace_format::note::{self, Loader, Note};
 use xputrace_format::{ClockSync, DeviceId, DeviceRecord, DeviceTicks, HostNanos};
 use ze_sys::*;
 
-use super::{State, ok, slice, with_state};
+use super::{State, lock, ok, slice, with_state};
 use crate::os::clock;
 use crate::recorder::{record_device, record_note};
 use crate::timing::Timing;
@@ -25,13 +25,12 @@ pub(super) struct Device {
     next: &'static Dispatch,
     last_sync: Option<Instant>,
     /// Work has been submitted or collected since then.
-    pub needs_sync: bool,
+    needs_sync: bool,
 }
 
 impl Device {
-    /// A device-side timestamp query is a kernel, and crashes on a copy engine.
-    pub fn can_save(&self, ordinal: u32) -> bool {
-        self.can_stamp && self.computes.get(ordinal as usize).is_some_and(|&computes| computes)
+    pub fn computes(&self, ordinal: u32) -> bool {
+        self.computes.get(ordinal as usize) == Some(&true)
     }
 }
 
@@ -103,6 +102,13 @@ pub unsafe fn found(
 impl State {
     pub(crate) fn device_id(&self, handle: Handle) -> Option<DeviceId> {
         self.devices.get(&handle).map(|device| device.id)
+    }
+
+    pub(super) fn note_busy_devices(&mut self) {
+        for queue in self.queues.values_mut() {
+            let was_busy = queue.take_was_busy();
+            self.devices.entry(queue.device).and_modify(|device| device.needs_sync |= was_busy);
+        }
     }
 
     /// The driver must have vouched for `handle`.
@@ -227,11 +233,14 @@ fn driver_version(version: u32) -> String {
 /// Pairs each busy device's clock with the host's, if that is due or `at_once`.
 pub(crate) fn synchronise_clocks(timing: &Timing, at_once: bool) {
     let mut due = Vec::new();
-    for (&handle, device) in &mut timing.level_zero.lock().devices {
-        let is_due = at_once || device.last_sync.is_none_or(|last| last.elapsed() >= SYNC_PERIOD);
-        if device.needs_sync && device.can_stamp && is_due {
-            (device.needs_sync, device.last_sync) = (false, Some(Instant::now()));
-            due.push((handle, device.id, device.next));
+    if let Some(mut state) = lock(timing) {
+        state.note_busy_devices();
+        for (&handle, device) in &mut state.devices {
+            let is_due = at_once || device.last_sync.is_none_or(|at| at.elapsed() >= SYNC_PERIOD);
+            if device.needs_sync && device.can_stamp && is_due {
+                (device.needs_sync, device.last_sync) = (false, Some(Instant::now()));
+                due.push((handle, device.id, device.next));
+            }
         }
     }
     // The call may go to the kernel, so it is made without the lock.

@@ -2,14 +2,17 @@
 
 use std::ffi::c_void;
 
+use xputrace_format::UntimedReason;
 use ze_sys::*;
 
 use super::contexts::Slots;
-use super::queues::Mark;
-use super::signals::{Key, Stamps};
-use super::{State, ok, succeeded, update, with_state};
+use super::queues::{Mark, Queues};
+use super::signals::{Key, Signal};
+use super::stamps::{self, Reading, Stamps};
+use super::{State, lock, ok, succeeded, update, with_state};
 use crate::capture::read_integer;
-use crate::guard::is_broken;
+use crate::guard::{guarded, is_broken};
+use crate::session::Session;
 use crate::{Dispatch, Handle};
 
 const ANY_TIMESTAMPS: u32 =
@@ -35,6 +38,7 @@ pub(super) struct Pool {
     pub context: Handle,
     stamping: Stamping,
     added_flags: u32,
+    is_counter_based: bool,
     live_events: usize,
 }
 
@@ -42,6 +46,9 @@ pub(super) struct Event {
     pub context: Handle,
     pool: Handle,
     pub stamping: Stamping,
+    pub is_counter_based: bool,
+    /// It has been reset on a device, or signalled again before it was read.
+    pub is_contended: bool,
     /// For an event of ours that tells when stamps have been copied: where to.
     pub copy: Option<Slots>,
     /// The last signal whose stamps are, were or will be here. It may have been resolved.
@@ -52,6 +59,10 @@ pub(super) struct Event {
     pub needs_look: bool,
     /// Submissions whose signals were given up on, and may yet write to it.
     pub unsure: Vec<Mark>,
+    /// In the order of submission.
+    pub signals_since_reset: u32,
+    /// A reset that may be waiting for a signal which had not been submitted yet.
+    pub early_reset: Option<Mark>,
 }
 
 impl Event {
@@ -65,7 +76,50 @@ impl Event {
             stale: None,
             needs_look: false,
             unsure: Vec::new(),
+            is_counter_based: false,
+            is_contended: false,
+            signals_since_reset: 0,
+            early_reset: None,
         }
+    }
+
+    pub fn is_own(&self) -> bool {
+        matches!(self.stamping, Stamping::Own { .. })
+    }
+
+    pub fn add_unsure(&mut self, mark: Mark) {
+        self.needs_look = true;
+        match self.unsure.iter_mut().find(|known| known.queue == mark.queue) {
+            Some(known) => known.submission = known.submission.max(mark.submission),
+            None => self.unsure.push(mark),
+        }
+    }
+
+    #[inline]
+    pub fn forget_finished(&mut self, queues: &Queues) {
+        self.unsure.retain(|mark| !mark.is_finished(queues));
+        self.early_reset.take_if(|mark| mark.is_finished(queues));
+    }
+
+    /// `None` while what it shows may be older than `signal`, whose submission `is_finished` or not.
+    #[inline]
+    pub fn read_new(
+        &self,
+        next: &Dispatch,
+        handle: Handle,
+        signal: &Signal,
+        is_finished: bool,
+    ) -> Option<Reading> {
+        if is_finished {
+            // If it is not signalled, it was reset unseen, such as from another process.
+            return stamps::read(next, handle, self.copy).or(Some(Err(UntimedReason::Overwritten)));
+        }
+        // The host may have signalled it while the command still runs.
+        let is_new = |stamps: Stamps| {
+            stamps.differs_in_both(self.stale) && (stamps.are_real() || signal.execution.is_none())
+        };
+        let reading = (!signal.needs_finish).then(|| stamps::read(next, handle, self.copy))??;
+        Some(reading).filter(|reading| reading.map_or(true, is_new))
     }
 }
 
@@ -111,7 +165,10 @@ pub unsafe fn create_pool(
         with_state(|state, _| {
             state
                 .pools
-                .insert(pool, Pool { context, stamping, added_flags, live_events: 0 })
+                .insert(
+                    pool,
+                    Pool { context, stamping, added_flags, is_counter_based, live_events: 0 },
+                )
                 .map(drop)
         });
     }
@@ -131,7 +188,13 @@ pub fn pool_opened(next: &Dispatch, context: Handle, pool: Handle) {
             .pools
             .insert(
                 pool,
-                Pool { context, stamping: stamping_of(flags), added_flags: 0, live_events: 0 },
+                Pool {
+                    context,
+                    stamping: stamping_of(flags),
+                    added_flags: 0,
+                    is_counter_based: false,
+                    live_events: 0,
+                },
             )
             .map(drop)
     });
@@ -151,6 +214,7 @@ pub fn created(pool_handle: Handle, event: Handle) {
         // An event that is counter-based, or shared, may start out signalled.
         let new = Event {
             pool: pool_handle,
+            is_counter_based: pool.is_counter_based,
             needs_look: true,
             ..Event::new(pool.context, pool.stamping)
         };
@@ -173,7 +237,10 @@ pub unsafe fn counter_based_created(context: Handle, desc: *const c_void, event:
         };
         state
             .events
-            .insert(event, Event { needs_look: true, ..Event::new(context, stamping) })
+            .insert(
+                event,
+                Event { needs_look: true, is_counter_based: true, ..Event::new(context, stamping) },
+            )
             .map(drop)
     });
 }
@@ -195,20 +262,25 @@ pub fn destroying_pool(pool: Handle) {
 
 /// The reset is made under the lock, so that no stamps are read while they are being erased.
 pub fn reset_on_host(event: Handle, call: impl FnOnce() -> u64) -> u64 {
-    let Some(timing) = crate::session::Session::existing().map(|session| &session.timing) else {
+    let Some(mut state) = Session::existing().and_then(|session| lock(&session.timing)) else {
         return call();
     };
-    let mut state = timing.level_zero.lock();
-    crate::guard::guarded(|| state.read_before_host_reset(event));
+    guarded(|| state.read_before_host_reset(event));
+    guarded(|| state.forget_lone_signal(event));
     let result = call();
-    if let Some(event) = state.events.get_mut(&event).filter(|_| succeeded(result)) {
-        (event.stale, event.needs_look) = (None, false);
+    if succeeded(result) {
+        guarded(|| state.was_reset_on_host(event));
     }
     result
 }
 
 pub fn signalled_on_host(event: Handle) {
-    with_state(|state, _| state.events.get_mut(&event).map(|event| event.needs_look = true));
+    with_state(|state, _| {
+        let event = state.events.get_mut(&event)?;
+        event.needs_look = true;
+        event.signals_since_reset = event.signals_since_reset.saturating_add(1);
+        Some(())
+    });
 }
 
 /// The event to pass when the program asks for timestamps that it never ordered.
@@ -224,6 +296,33 @@ pub fn to_query(next: &'static Dispatch, event: Handle) -> Handle {
 }
 
 impl State {
+    #[inline]
+    pub(super) fn has_stamps(&self, event: Handle) -> bool {
+        let is_stamped = |event: &Event| event.stamping != Stamping::None;
+        event != Handle::NULL && self.events.get(&event).is_some_and(is_stamped)
+    }
+
+    /// A signalled event that had one signal to come, which was given up on, has none left.
+    fn forget_lone_signal(&mut self, handle: Handle) -> Option<()> {
+        let event = self.events.get_mut(&handle).filter(|event| !event.unsure.is_empty())?;
+        let next =
+            self.contexts.get(&event.context).filter(|_| event.signals_since_reset == 1)?.next;
+        // SAFETY: the event has not been destroyed.
+        ok(unsafe { next.zeEventQueryStatus(handle) }).map(|()| event.unsure.clear())
+    }
+
+    fn was_reset_on_host(&mut self, handle: Handle) -> Option<()> {
+        let pending = self.if_unresolved(self.events.get(&handle)?.latest);
+        let event = self.events.get_mut(&handle)?;
+        event.forget_finished(&self.queues);
+        (event.stale, event.needs_look) = (None, !event.unsure.is_empty());
+        event.signals_since_reset = match pending {
+            None if event.unsure.is_empty() => 0,
+            _ => event.signals_since_reset.saturating_sub(1),
+        };
+        Some(())
+    }
+
     /// False only where we know that no device of the context has timestamps, as on an NPU.
     fn can_stamp_in(&self, context: Handle) -> bool {
         let driver = self.contexts.get(&context).and_then(|supplies| supplies.driver.non_null());

@@ -1,10 +1,12 @@
 //! Record and replay: while a list is being captured, its appends go into a graph and do not run.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
-use super::lists::{Recording, Step};
-use super::submissions::{Order, Via};
-use super::{State, make, succeeded, update, with_state};
+use super::chains::Via;
+use super::lists::{self, Recording, Step};
+use super::{State, make, succeeded, with_state};
 use crate::Handle;
 use crate::calls::Context;
 use crate::guard::is_broken;
@@ -16,7 +18,7 @@ pub(super) struct Graphs {
     /// For each list that is being captured, the one on which its capture began.
     members: FxHashMap<Handle, Handle>,
     /// Recorded graphs and executable ones.
-    steps: FxHashMap<Handle, Vec<Step>>,
+    steps: FxHashMap<Handle, Arc<Vec<Step>>>,
     /// Every event that a capture has signalled, which draws a list that waits for it into that capture.
     forks: FxHashMap<Handle, Handle>,
 }
@@ -24,7 +26,7 @@ pub(super) struct Graphs {
 impl Graphs {
     #[inline]
     pub fn is_capturing(&self, list: Handle) -> bool {
-        self.members.contains_key(&list)
+        !self.members.is_empty() && self.members.contains_key(&list)
     }
 
     pub fn recording(&mut self, list: Handle) -> Option<&mut Recording> {
@@ -97,46 +99,37 @@ pub fn append(
     event: Handle,
     call: impl FnOnce() -> u64,
 ) -> u64 {
-    let steps = with_state(|state, _| state.steps_of(graph, event).filter(|_| !is_broken()));
-    let mut submission = with_state(|state, timing| {
-        let known = state.lists.get(&list).filter(|_| !state.graphs.is_capturing(list))?;
-        let engine = known.can_save.then_some(known.engine);
-        let mut submission = state.begin(context, timing, known.queue?)?;
-        state.enter(
-            &mut submission,
-            context.next,
-            steps.as_ref()?,
-            Order::SameQueue,
-            engine,
-            Via::Graph,
-        );
-        Some(submission)
+    let mut submitted = with_state(|state, timing| {
+        let steps = state.steps_of(graph, event)?;
+        let known = state.lists.get_mut(&list).filter(|_| !state.graphs.is_capturing(list))?;
+        known.recording.is_drained = false;
+        let (queue, engine) = (known.queue?, known.saving_engine());
+        let mut submission = state.begin(context, timing, queue)?;
+        let save = state.enter(&mut submission, &steps, Via::Graph, engine);
+        Some((submission, save))
     });
-    if let Some(submission) = &mut submission {
-        submission.deliver_saves(context.next, list);
+    if let Some((submission, save)) = &mut submitted {
+        submission.deliver(save.take(), list);
+        let result = call();
+        submission.conclude(result);
+        return result;
     }
     let result = call();
-    match (submission, steps) {
-        (Some(submission), _) => submission.conclude(result),
-        (None, steps) if succeeded(result) => {
-            update(|state| {
-                let recorded = steps.and_then(|steps| {
-                    state.retain_events(&steps);
-                    steps.into_iter().try_for_each(|step| state.record(list, step))
-                });
-                if recorded.is_none() {
-                    state.note_unknown_list();
-                }
-            });
-        }
-        _ => {}
-    }
-    result
+    let recorded = with_state(|state, _| {
+        let steps = state.steps_of(graph, event).filter(|_| succeeded(result))?;
+        let recording = state.recording(list)?;
+        steps.iter().for_each(|&step| recording.add(step));
+        (recording.is_drained, recording.has_waits, recording.script.is_partial) =
+            (false, true, true);
+        state.retain_events(&steps);
+        Some(result)
+    });
+    recorded.unwrap_or_else(|| lists::after_unknown(result))
 }
 
 impl State {
     fn steps_of(&self, graph: Handle, event: Handle) -> Option<Vec<Step>> {
-        let mut steps = self.graphs.steps.get(&graph)?.clone();
+        let mut steps = self.graphs.steps.get(&graph).filter(|_| !is_broken())?.to_vec();
         steps.extend(self.has_stamps(event).then_some(Step::Signal(event)));
         Some(steps)
     }

@@ -2,6 +2,7 @@
 
 use xputrace_format::{LabelId, Work};
 
+use super::images::volume;
 use super::{State, with_state};
 use crate::Handle;
 use crate::timing::Extent;
@@ -10,7 +11,7 @@ use crate::timing::Extent;
 pub(super) struct Kernel {
     pub label: LabelId,
     /// Zero until the program sets it.
-    group_size: [u32; 3],
+    pub group_size: [u32; 3],
 }
 
 pub fn created(kernel: Handle, label: Option<LabelId>) {
@@ -52,17 +53,19 @@ impl State {
     /// # Safety
     /// The command is for a valid list, so the driver is about to follow the same pointers.
     #[inline]
-    pub(super) unsafe fn measure(&self, extent: Extent) -> (Option<LabelId>, Size) {
+    pub(super) unsafe fn measure(&mut self, extent: Extent) -> (Option<LabelId>, Size) {
         let transfer = |bytes| (None, Size { bytes, ..Size::default() });
         match extent {
             Extent::Groups { kernel, counts, size } => {
-                let Some(kernel) = self.kernels.get(&kernel) else {
+                let Some(kernel) = self.kernels.get_mut(&kernel) else {
                     return transfer(0);
                 };
                 // SAFETY: the caller vouches for both.
                 let (groups, size) = unsafe { (counts.as_ref(), size.as_ref()) };
                 let (groups, group_size) =
                     (groups.copied().unwrap_or_default(), *size.unwrap_or(&kernel.group_size));
+                // Intel's GPU driver keeps a size that came with a launch.
+                kernel.group_size = group_size;
                 (Some(kernel.label), Size { groups, group_size, bytes: 0 })
             }
             Extent::Kernel(kernel) => {
@@ -74,12 +77,13 @@ impl State {
             Extent::Bytes(bytes) => transfer(bytes),
             Extent::CopyRegion { region, .. } => {
                 // SAFETY: the caller vouches for it.
-                let Some(region) = (unsafe { region.as_ref() }) else {
-                    return transfer(0);
-                };
-                // A flat region has no depth.
-                let sides = [region.width, region.height, region.depth.max(1)];
-                transfer(sides.into_iter().map(u64::from).fold(1, u64::saturating_mul))
+                let region = unsafe { region.as_ref() };
+                transfer(region.map_or(0, |it| volume([it.width, it.height, it.depth])))
+            }
+            Extent::ImageRegion { image, region } => {
+                // SAFETY: the caller vouches for it.
+                let region = unsafe { region.as_ref() };
+                transfer(self.images.get(&image).map_or(0, |image| image.bytes(region)))
             }
             _ => transfer(0),
         }

@@ -1,12 +1,13 @@
 //! Keeps a list's steps true when the program changes commands that it has recorded.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use xputrace_format::UntimedReason;
 use ze_sys::*;
 
 use super::lists::Step;
-use super::{State, slice, with_state};
+use super::{State, slice, succeeded, with_state};
 use crate::Handle;
 
 pub fn id_taken(list: Handle, id: u64) {
@@ -20,18 +21,27 @@ pub unsafe fn kernels_changed(list: Handle, count: u32, ids: *const u64, kernels
             if let (Some(kernel), Some(Step::Work(job, _))) =
                 (state.kernels.get(kernel).copied(), state.step(list, id))
             {
-                job.label = kernel.label;
+                (job.label, job.size.group_size) = (kernel.label, kernel.group_size);
             }
         }
         Some(())
     });
 }
 
-pub fn event_changed(list: Handle, id: u64, event: Handle) {
+/// `call` takes the event. A command that loses the program's gets one of ours.
+pub fn change_event(list: Handle, id: u64, event: Handle, call: impl Fn(u64) -> u64) -> u64 {
+    let own = with_state(|state, _| {
+        let traits = state.lists.get(&list).filter(|_| event == Handle::NULL)?.traits;
+        matches!(state.step(list, id)?, Step::Work(_, Ok(_)))
+            .then(|| state.own_event(traits, None))?
+    });
+    let (event, result) = match own.map(|own| (own, call(own.0 as u64))) {
+        Some((own, result)) if succeeded(result) => (own, result),
+        _ => (event, call(event.0 as u64)),
+    };
     with_state(|state, _| {
-        let source =
-            if state.has_stamps(event) { Ok(event) } else { Err(UntimedReason::WouldInterfere) };
-        let step = state.step(list, id)?;
+        let source = state.has_stamps(event).then_some(event).ok_or(UntimedReason::WouldInterfere);
+        let step = state.step(list, id).filter(|_| succeeded(result))?;
         let old @ Step::Work(job, _) = *step else {
             return None;
         };
@@ -39,6 +49,7 @@ pub fn event_changed(list: Handle, id: u64, event: Handle) {
         state.release_events(&[old]);
         Some(())
     });
+    result
 }
 
 pub unsafe fn commands_changed(list: Handle, desc: *const c_void) {
@@ -69,6 +80,6 @@ pub unsafe fn commands_changed(list: Handle, desc: *const c_void) {
 impl State {
     fn step(&mut self, list: Handle, id: u64) -> Option<&mut Step> {
         let recording = self.recording(list)?;
-        recording.steps.get_mut(*recording.ids.get(&id)?)
+        Arc::make_mut(&mut recording.steps).get_mut(*recording.ids.get(&id)?)
     }
 }

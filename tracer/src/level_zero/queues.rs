@@ -2,8 +2,10 @@
 //! waits tell of their progress.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use xputrace_format::QueueId;
 
 use super::signals::Signal;
@@ -12,20 +14,28 @@ use crate::guard::guarded;
 use crate::timing::Timing;
 use crate::{Dispatch, Handle};
 
+/// Command queues and immediate lists. One outlives its handle while it has signals.
+pub(super) type Queues = FxHashMap<QueueId, Queue>;
+
 pub(super) struct Queue {
+    id: QueueId,
     pub next: &'static Dispatch,
     pub context: Handle,
     pub device: Handle,
-    /// In order of submission. A resolved one is `None` until those before it are too.
-    pub signals: VecDeque<Option<Signal>>,
-    /// How many signals came before `signals[0]`.
-    pub resolved: u64,
+    /// The next command's.
     pub sequence: u64,
-    pub submissions: u64,
-    /// The program has seen this many submissions finish.
+    /// In order of submission. A resolved one is `None` until those before it are too.
+    signals: VecDeque<Option<Signal>>,
+    /// How many signals came before `signals[0]`.
+    resolved: u64,
+    submissions: u64,
+    /// This many submissions are known to have finished: [`u64::MAX`] once it is destroyed.
     finished: u64,
-    pub is_destroyed: bool,
     submitting: Submitting,
+    /// The position of the latest submission's first signal.
+    submitting_from: u64,
+    /// It has had work since its device's clock was last read.
+    was_busy: bool,
 }
 
 /// One exists for each call that has entered its work here and has yet to hear from the driver.
@@ -33,12 +43,64 @@ pub(super) struct Queue {
 pub(super) struct Submitting(Arc<()>);
 
 impl Queue {
-    pub fn start_submitting(&self) -> Submitting {
+    pub fn start_submitting(&mut self) -> Submitting {
+        self.drop_resolved();
+        (self.submitting_from, self.was_busy) = (self.end(), true);
         self.submitting.clone()
     }
 
     fn is_submitting(&self) -> bool {
         Arc::strong_count(&self.submitting.0) > 1
+    }
+
+    pub fn next_mark(&mut self) -> Mark {
+        self.submissions += 1;
+        self.last_mark()
+    }
+
+    pub fn last_mark(&self) -> Mark {
+        Mark { queue: self.id, submission: self.submissions }
+    }
+
+    pub fn finish(&mut self, submissions: u64) {
+        self.finished = self.finished.max(submissions);
+    }
+
+    /// The position of the next signal.
+    pub fn end(&self) -> u64 {
+        self.resolved + self.signals.len() as u64
+    }
+
+    #[inline]
+    pub fn push(&mut self, signal: Signal) -> u64 {
+        self.signals.push_back(Some(signal));
+        self.end() - 1
+    }
+
+    #[inline]
+    pub fn place(&mut self, position: u64) -> Option<&mut Option<Signal>> {
+        self.signals.get_mut(position.checked_sub(self.resolved)? as usize)
+    }
+
+    #[inline]
+    fn drop_resolved(&mut self) {
+        while let Some(None) = self.signals.front() {
+            self.signals.pop_front();
+            self.resolved += 1;
+        }
+    }
+
+    /// The positions from the first unresolved signal on, without those whose events the driver
+    /// may be setting up at this moment.
+    #[inline]
+    pub fn settled(&mut self) -> Range<u64> {
+        self.drop_resolved();
+        self.resolved..if self.is_submitting() { self.submitting_from } else { self.end() }
+    }
+
+    /// Whether it has had work since this was last asked.
+    pub fn take_was_busy(&mut self) -> bool {
+        std::mem::replace(&mut self.was_busy, !self.signals.is_empty())
     }
 }
 
@@ -48,6 +110,13 @@ pub(super) struct Mark {
     pub queue: QueueId,
     /// Counts from one.
     pub submission: u64,
+}
+
+impl Mark {
+    #[inline]
+    pub fn is_finished(self, queues: &Queues) -> bool {
+        queues.get(&self.queue).is_none_or(|queue| self.submission <= queue.finished)
+    }
 }
 
 pub fn created(next: &'static Dispatch, context: Handle, device: Handle, handle: Handle) {
@@ -62,21 +131,20 @@ pub(super) fn add(
     kind: &str,
 ) -> Option<QueueId> {
     let (id, timing) = with_state(|state, timing: &'static Timing| {
-        let known = state.device(timing, next, device);
-        known.needs_sync = true;
-        let id = timing.add_queue(known.id, handle, kind);
-        let signals = VecDeque::new();
+        let id = timing.add_queue(state.device(timing, next, device).id, handle, kind);
         let queue = Queue {
+            id,
             next,
             context,
             device,
-            signals,
-            resolved: 0,
             sequence: 0,
+            signals: VecDeque::new(),
+            resolved: 0,
             submissions: 0,
             finished: 0,
-            is_destroyed: false,
             submitting: Submitting::default(),
+            submitting_from: 0,
+            was_busy: true,
         };
         state.supplies(next, context);
         state.queues.insert(id, queue);
@@ -97,8 +165,7 @@ pub fn destroy(handle: Handle, call: impl FnOnce() -> u64) -> u64 {
             if !succeeded(result) {
                 return state.queue_ids.insert(handle, id).map(drop);
             }
-            let queue = state.queues.get_mut(&id)?;
-            (queue.is_destroyed, queue.finished) = (true, u64::MAX);
+            state.queues.get_mut(&id)?.finish(u64::MAX);
             state.sweep(id, 0);
             Some(())
         });
@@ -107,7 +174,11 @@ pub fn destroy(handle: Handle, call: impl FnOnce() -> u64) -> u64 {
 }
 
 pub fn wait(queue: Handle, call: impl FnOnce() -> u64) -> u64 {
-    let mark = with_state(|state, _| state.last_mark(*state.queue_ids.get(&queue)?));
+    let mark = with_state(|state, _| {
+        let queue = state.queues.get(state.queue_ids.get(&queue)?)?;
+        // A submission that another thread is still making is not covered by a wait that starts now.
+        Some(queue.last_mark()).filter(|_| !queue.is_submitting())
+    });
     finish_if_successful(mark, call())
 }
 
@@ -124,26 +195,13 @@ pub fn fence_created(fence: Handle) {
 fn finish_if_successful(mark: Option<Mark>, result: u64) -> u64 {
     if let Some(mark) = mark.filter(|_| succeeded(result)) {
         with_state(|state, _| {
-            state
-                .queues
-                .get_mut(&mark.queue)
-                .map(|queue| queue.finished = queue.finished.max(mark.submission))
+            state.queues.get_mut(&mark.queue).map(|queue| queue.finish(mark.submission))
         });
     }
     result
 }
 
 impl State {
-    /// A submission that another thread is still making is not covered by a wait that starts now.
-    fn last_mark(&self, queue: QueueId) -> Option<Mark> {
-        let known = self.queues.get(&queue)?;
-        Some(Mark { queue, submission: known.submissions }).filter(|_| !known.is_submitting())
-    }
-
-    pub(super) fn is_finished(&self, mark: Mark) -> bool {
-        self.queues.get(&mark.queue).is_none_or(|queue| mark.submission <= queue.finished)
-    }
-
     pub(super) fn busy_queues(&self) -> Vec<QueueId> {
         self.queues
             .iter()
@@ -152,8 +210,16 @@ impl State {
             .collect()
     }
 
-    /// Their events are about to go, so they stay pending.
-    pub(super) fn forget_signals_in(&mut self, context: Handle) {
+    pub(super) fn forget_queue_if_done(&mut self, id: QueueId) {
+        if self.queues.get(&id).is_some_and(|it| it.finished == u64::MAX && it.signals.is_empty()) {
+            self.note_busy_devices();
+            self.queues.remove(&id);
+        }
+    }
+
+    /// Their events are about to go, so their signals stay pending.
+    pub(super) fn forget_queues_in(&mut self, context: Handle) {
+        self.note_busy_devices();
         self.queues.retain(|_, queue| queue.context != context);
         self.queue_ids.retain(|_, id| self.queues.contains_key(id));
     }

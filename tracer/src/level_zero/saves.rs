@@ -1,18 +1,16 @@
 //! Copies stamps to fresh memory, on the device, just before later work erases them.
 
-use std::ffi::c_void;
-
 use rustc_hash::FxHashMap;
-use ze_sys::*;
 
-use super::contexts::{SLOT_BYTES, Slots};
+use super::contexts::Slots;
 use super::lists::Engine;
-use super::signals::Stamps;
-use super::{State, make, ok};
+use super::stamps::{self, Reading, Stamps};
+use super::{State, ok};
 use crate::{Dispatch, Handle};
 
 /// Bounds our share of the driver's memory when a program runs far ahead of its device.
-const MAX_IN_FLIGHT: usize = 1 << 16;
+/// Intel's GPU driver takes 64 KiB for each query, besides the list.
+pub(super) const MAX_IN_FLIGHT: usize = 1 << 12;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct SaveId(u64);
@@ -22,7 +20,7 @@ pub(super) struct SaveId(u64);
 pub(super) struct Item {
     pub event: Handle,
     /// Where they are, if they have been copied out of an event before.
-    pub from: Option<usize>,
+    pub from: Option<Slots>,
     /// The event is ours, and is reset for its next signal.
     pub reset: bool,
 }
@@ -30,6 +28,7 @@ pub(super) struct Item {
 /// The commands that make a save.
 #[derive(Clone)]
 pub(super) struct Commands {
+    /// Those that are in events come first.
     pub items: Vec<Item>,
     pub slots: Slots,
     /// Signalled when the copies can be read.
@@ -61,51 +60,43 @@ pub(super) struct Saves {
 impl Commands {
     /// Appends them to `list`. Barriers alone order them: a wait on an event could hang, if
     /// someone reset that event first.
-    pub fn append(&self, next: &Dispatch, list: Handle, barrier_first: bool) -> Option<()> {
-        let none = std::ptr::null();
-        let in_events = self.items.iter().enumerate().filter(|(_, item)| item.from.is_none());
-        let (offsets, events): (Vec<u64>, Vec<Handle>) =
-            in_events.map(|(index, item)| ((index * SLOT_BYTES) as u64, item.event)).unzip();
-        let slot = |index: usize| (self.slots.address + index * SLOT_BYTES) as *mut c_void;
+    pub fn append(&self, next: &Dispatch, list: Handle) -> Option<()> {
+        let (none, no_waits) = (Handle::NULL, std::ptr::null());
+        let in_events = self.items.iter().take_while(|item| item.from.is_none());
+        let events = Vec::from_iter(in_events.map(|item| item.event));
         // SAFETY: the list is open, the events exist, and there is a slot for each item.
         unsafe {
-            let barrier = |signal| ok(next.zeCommandListAppendBarrier(list, signal, 0, none));
-            if barrier_first {
-                barrier(Handle::NULL)?;
-            }
+            let barrier = |signal| ok(next.zeCommandListAppendBarrier(list, signal, 0, no_waits));
+            barrier(none)?;
             if !events.is_empty() {
-                // Intel's GPU driver has signalled this command's own event too early on in-order lists.
-                let offsets = if events.len() == self.items.len() {
-                    std::ptr::null()
-                } else {
-                    offsets.as_ptr()
-                };
+                // Intel's GPU driver reads offsets only when the command runs, and has signalled
+                // its event too early on in-order lists. So it gets neither.
+                let (count, to, packed) = (events.len() as u32, self.slots.at(0), std::ptr::null());
                 ok(next.zeCommandListAppendQueryKernelTimestamps(
                     list,
-                    events.len() as u32,
+                    count,
                     events.as_ptr(),
-                    slot(0),
-                    offsets,
-                    Handle::NULL,
-                    0,
+                    to,
+                    packed,
                     none,
+                    0,
+                    no_waits,
                 ))?;
             }
-            for (index, from) in
-                self.items.iter().enumerate().filter_map(|(index, item)| Some((index, item.from?)))
-            {
+            for (index, item) in self.items.iter().enumerate().skip(events.len()) {
+                let (to, from) = (self.slots.at(index), item.from?.at(0));
                 ok(next.zeCommandListAppendMemoryCopy(
                     list,
-                    slot(index),
-                    from as *mut c_void,
-                    SLOT_BYTES as u64,
-                    Handle::NULL,
-                    0,
+                    to,
+                    from,
+                    Slots::BYTES,
                     none,
+                    0,
+                    no_waits,
                 ))?;
             }
             if self.items.iter().any(|item| item.reset) {
-                barrier(Handle::NULL)?;
+                barrier(none)?;
                 for item in self.items.iter().filter(|item| item.reset) {
                     ok(next.zeCommandListAppendEventReset(list, item.event))?;
                 }
@@ -117,14 +108,17 @@ impl Commands {
 
 impl Saves {
     /// `None` until the device has made the copies.
-    pub fn read(&mut self, next: &Dispatch, id: SaveId, index: usize) -> Option<Stamps> {
+    #[inline]
+    pub fn read(&mut self, next: &Dispatch, id: SaveId, index: usize) -> Option<Reading> {
         let save = self.in_flight.get_mut(&id)?;
         let Commands { ready, slots, .. } = save.saver.commands;
-        // SAFETY: the event and the slots are ours, and there is one for each item.
-        unsafe {
-            save.is_ready = save.is_ready || ok(next.zeEventQueryStatus(ready)).is_some();
-            save.is_ready.then(|| Stamps::in_slot(slots.address, index))
+        if !save.is_ready
+            && let Err(reason) = stamps::read(next, ready, Some(slots))?
+        {
+            return Some(Err(reason));
         }
+        save.is_ready = true;
+        Some(Ok(Stamps::in_slot(slots, index)))
     }
 
     /// An event has been destroyed, so its handle in a recorded list may come to mean another.
@@ -150,7 +144,6 @@ impl State {
     /// Each item must be read once, and then passed to [`finish_reading`](Self::finish_reading).
     pub(super) fn begin_save(
         &mut self,
-        next: &'static Dispatch,
         engine: Engine,
         items: Vec<Item>,
         as_list: bool,
@@ -159,7 +152,8 @@ impl State {
             return None;
         }
         let (generation, readers) = (self.saves.generation, items.len());
-        let supplies = self.supplies(next, engine.context);
+        let supplies = self.contexts.get_mut(&engine.context)?;
+        let next = supplies.next;
         let suits = |saver: &Saver| saver.engine == engine && saver.list.is_some() == as_list;
         let mut saver = match supplies.idle_savers.iter().rposition(suits) {
             Some(index) => supplies.idle_savers.swap_remove(index),
@@ -169,7 +163,7 @@ impl State {
                     slots: supplies.take_slots(readers)?,
                     ready: supplies.take_event()?,
                 };
-                let list = if as_list { Some(new_list(next, engine)?) } else { None };
+                let list = if as_list { Some(engine.new_list(next, 0)?) } else { None };
                 Saver { engine, commands, list, generation }
             }
         };
@@ -188,7 +182,7 @@ impl State {
             // SAFETY: the list is ours, and its last run has finished.
             unsafe {
                 ok(next.zeCommandListReset(list))?;
-                saver.commands.append(next, list, true)?;
+                saver.commands.append(next, list)?;
                 ok(next.zeCommandListClose(list))
             }
         };
@@ -216,19 +210,14 @@ impl State {
             && let Some(Save { saver, .. }) = self.saves.in_flight.remove(&id)
             && let Some(supplies) = self.contexts.get_mut(&saver.engine.context)
         {
-            supplies.keep_saver(saver.commands.ready, saver);
+            // SAFETY: the event is ours. One that cannot be reset would vouch for old copies.
+            let is_reset = ok(unsafe { supplies.next.zeEventHostReset(saver.commands.ready) });
+            match is_reset {
+                Some(()) => supplies.idle_savers.push(saver),
+                None => {
+                    _ = self.saves.in_flight.insert(id, Save { saver, readers: 0, is_ready: false })
+                }
+            }
         }
     }
-}
-
-fn new_list(next: &Dispatch, engine: Engine) -> Option<Handle> {
-    let desc = ze_command_list_desc_t {
-        stype: ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC,
-        commandQueueGroupOrdinal: engine.ordinal,
-        ..Default::default()
-    };
-    // SAFETY: the program has a list on the same context, device and group.
-    make(|list| unsafe {
-        next.zeCommandListCreate(engine.context, engine.device, (&raw const desc).cast(), list)
-    })
 }

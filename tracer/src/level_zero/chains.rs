@@ -1,0 +1,240 @@
+//! Enters the steps of one run as signals, and makes way for them: stamps that they would erase are
+//! read at once, saved on the device, or given up.
+
+use xputrace_format::UntimedReason;
+
+use super::events::Stamping;
+use super::lists::{Engine, Job, Step};
+use super::queues::Mark;
+use super::saves::{Delivery, Item};
+use super::signals::{Key, Signal, Source};
+use super::submissions::Submission;
+use super::{State, stamps};
+use crate::Handle;
+
+/// How steps reach their queue.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Via {
+    /// `is_ordered` if a barrier just before it would hold nothing back.
+    Append {
+        is_ordered: bool,
+    },
+    List,
+    Graph,
+}
+
+/// One list's steps, or one append's, being entered.
+struct Run<'s> {
+    submission: &'s mut Submission,
+    mark: Mark,
+    via: Via,
+    can_save: bool,
+    to_save: Vec<(Key, Item)>,
+}
+
+impl Run<'_> {
+    fn is_replay(&self) -> bool {
+        matches!(self.via, Via::List | Via::Graph)
+    }
+
+    /// Whether it comes after that submission on the device, or may be made to.
+    fn follows(&self, mark: Mark) -> bool {
+        let is_earlier_here = mark.queue == self.mark.queue && mark != self.mark;
+        is_earlier_here && self.via != Via::Append { is_ordered: false }
+    }
+}
+
+impl State {
+    /// Gives what has to run just before these steps. Without `engine` nothing can be saved.
+    #[inline]
+    pub(super) fn enter(
+        &mut self,
+        submission: &mut Submission,
+        steps: &[Step],
+        via: Via,
+        engine: Option<Engine>,
+    ) -> Option<Delivery> {
+        let mark = self.queues.get_mut(&submission.queue)?.next_mark();
+        let mut run =
+            Run { submission, mark, via, can_save: engine.is_some(), to_save: Vec::new() };
+        for step in steps {
+            match *step {
+                Step::Work(ref job, Ok(event)) => self.add_signal(&mut run, event, Some(job)),
+                Step::Work(ref job, Err(reason)) => run.submission.add_untimed(job, reason),
+                Step::Signal(event) => self.add_signal(&mut run, event, None),
+                Step::Reset { event, may_wait } => self.add_reset(&mut run, event, may_wait),
+                Step::Keep { event, copied } => self.add_keep(&mut run, event, copied),
+            }
+        }
+        self.queues.get_mut(&mark.queue)?.sequence = run.submission.next_sequence();
+        if run.to_save.is_empty() { None } else { self.save(run, engine?) }
+    }
+
+    #[inline]
+    fn add_signal(&mut self, run: &mut Run, handle: Handle, job: Option<&Job>) {
+        let (source, link) = if self.events.contains_key(&handle) {
+            self.make_way_for_signal(run, handle, job.is_some());
+            (Source::Event(handle), self.link(run, handle))
+        } else {
+            // In a replay it is the program's, and destroyed: the driver will have its say.
+            (Source::Single, job.filter(|_| !run.is_replay()).map(|_| (None, false)))
+        };
+        // With no command to time, one that cannot be read soon would only hold up the rest.
+        let Some((previous, needs_finish)) = link.filter(|&(_, late)| job.is_some() || !late)
+        else {
+            job.inspect(|job| run.submission.add_untimed(job, UntimedReason::Overwritten));
+            self.events.entry(handle).and_modify(|event| event.add_unsure(run.mark));
+            return;
+        };
+        let signal = Signal {
+            execution: job.map(|job| run.submission.add(job, run.is_replay())),
+            event: handle,
+            source,
+            mark: run.mark,
+            previous,
+            needs_finish,
+            follows_all: job.is_some_and(|job| job.follows_all),
+        };
+        self.push(run, signal);
+    }
+
+    #[inline]
+    fn push(&mut self, run: &mut Run, signal: Signal) -> Option<()> {
+        let (queue, source) = (run.mark.queue, signal.source);
+        let position = self.queues.get_mut(&queue)?.push(signal);
+        run.submission.positions.end = position + 1;
+        if let Source::Event(holder) = source {
+            self.events.get_mut(&holder)?.latest = Some(Key { queue, position });
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn make_way_for_signal(&mut self, run: &mut Run, handle: Handle, is_work: bool) -> Option<()> {
+        let key = self.unread_signal(handle)?;
+        let &mut Signal { mark, execution, .. } = self.signal(key)?;
+        // A save is costly, and no use between two signals that time nothing.
+        let can_save = run.follows(mark) && (is_work || execution.is_some());
+        self.save_or_give_up(run, key, handle, can_save);
+        // An append detaches a counter-based event from all earlier commands.
+        let event = self.events.get_mut(&handle)?;
+        if event.is_counter_based && !run.is_replay() {
+            event.unsure.clear();
+        }
+        Some(())
+    }
+
+    /// The signal that a new one of this event comes after, and whether the new one `needs_finish`.
+    /// `None` if it cannot be told from what else writes to the event.
+    #[inline]
+    fn link(&mut self, run: &Run, handle: Handle) -> Option<(Option<Key>, bool)> {
+        let latest = self.events.get(&handle)?.latest;
+        let previous = self.if_unresolved(latest);
+        let event = self.events.get_mut(&handle)?;
+        event.signals_since_reset = event.signals_since_reset.saturating_add(1);
+        event.forget_finished(&self.queues);
+        if event.early_reset.is_some_and(|reset| reset.queue != run.mark.queue) {
+            return None;
+        }
+        if event.needs_look && previous.is_none() && event.unsure.is_empty() {
+            let shown = stamps::read(run.submission.next, handle, event.copy);
+            (event.stale, event.needs_look) = (shown.and_then(Result::ok), false);
+        }
+        let comes_last = event.unsure.iter().all(|&mark| run.follows(mark));
+        comes_last.then_some((previous, !event.unsure.is_empty()))
+    }
+
+    fn add_reset(&mut self, run: &mut Run, handle: Handle, may_wait: bool) {
+        if let Some(key) = self.unread_signal(handle)
+            && let Some(&mut Signal { mark, .. }) = self.signal(key)
+        {
+            // A save runs before the whole list, and so before the waits in it.
+            let is_at_reset = !(may_wait && run.is_replay()) && mark != run.mark;
+            let can_save = run.follows(mark) || is_at_reset && self.is_before_reset(run, key);
+            self.save_or_give_up(run, key, handle, can_save);
+        }
+        if let Some(event) = self.events.get_mut(&handle)
+            && std::mem::take(&mut event.signals_since_reset) == 0
+            && may_wait
+        {
+            event.early_reset = Some(run.mark);
+        }
+    }
+
+    /// Whether a reset of this run finds that signal's stamps in the event. The program has ordered
+    /// it after some signal, but from another queue we cannot tell after which of several.
+    fn is_before_reset(&mut self, run: &Run, key: Key) -> bool {
+        let Some(&mut Signal { event, needs_finish, .. }) = self.signal(key) else {
+            return false;
+        };
+        let is_alone = self.events.get(&event).is_some_and(|event| event.signals_since_reset <= 1);
+        key.queue == run.mark.queue || is_alone && !needs_finish
+    }
+
+    /// The list copies an event's stamps, so its signal will be read from the copy.
+    fn add_keep(&mut self, run: &mut Run, event: Handle, copied: Handle) {
+        self.make_way_for_signal(run, copied, true);
+        let (link, source, mark) = (self.link(run, copied), Source::Event(copied), run.mark);
+        let unread = self.unread_signal(event);
+        let kept = unread.filter(|&key| link.is_some() && self.is_before_reset(run, key));
+        if let (Some(key), None) = (unread, kept) {
+            self.give_up(key);
+        }
+        let Some((previous, needs_finish)) = link else {
+            self.events.entry(copied).and_modify(|event| event.add_unsure(mark));
+            return;
+        };
+        let (execution, follows_all) = (None, false);
+        let copy =
+            Signal { execution, event: copied, source, mark, previous, needs_finish, follows_all };
+        if let Some(signal) = kept.and_then(|key| self.signal(key)) {
+            let previous = previous.or(signal.previous);
+            *signal = Signal { execution: signal.execution, event, previous, ..copy };
+            run.submission.moved.extend(kept);
+            self.events.entry(copied).and_modify(|event| event.latest = kept);
+        } else {
+            self.push(run, copy);
+        }
+    }
+
+    fn save_or_give_up(&mut self, run: &mut Run, key: Key, handle: Handle, is_in_time: bool) {
+        let Some(event) = self.events.get_mut(&handle).filter(|_| is_in_time && run.can_save)
+        else {
+            return self.give_up(key);
+        };
+        // The save comes after all that this queue was given before.
+        event.unsure.retain(|mark| mark.queue != run.mark.queue);
+        let reset = matches!(event.stamping, Stamping::Own { .. });
+        run.to_save.push((key, Item { event: handle, from: event.copy, reset }));
+        // Until the save exists, the signal must not pass for one that still needs the event.
+        if let Some(signal) = self.signal(key) {
+            signal.source = Source::Event(Handle::NULL);
+        }
+    }
+
+    #[cold]
+    fn save(&mut self, mut run: Run, engine: Engine) -> Option<Delivery> {
+        run.to_save.sort_by_key(|(_, item)| item.from.is_some());
+        let (keys, items): (Vec<_>, Vec<_>) = run.to_save.into_iter().unzip();
+        let Some((save, delivery)) = self.begin_save(engine, items, run.via == Via::List) else {
+            self.abandon_saves(&keys, run.submission);
+            return None;
+        };
+        for (index, &key) in keys.iter().enumerate() {
+            self.signal(key)?.source = Source::Saved(save, index);
+        }
+        run.submission.moved.extend(keys);
+        Some(delivery)
+    }
+
+    /// Saves will not be made after all. Their signals are lost, and the ones that follow them can
+    /// no longer count on a reset.
+    pub(super) fn abandon_saves(&mut self, saved: &[Key], submission: &Submission) {
+        saved.iter().for_each(|&key| self.give_up(key));
+        for key in submission.keys() {
+            if let Some(signal) = self.signal(key) {
+                signal.needs_finish = true;
+            }
+        }
+    }
+}

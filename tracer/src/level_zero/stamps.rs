@@ -1,0 +1,110 @@
+//! Reads a command's start and end from an event or from memory, and records them.
+
+use xputrace_format::{Command, DeviceRecord, DeviceTicks, Finished, Moment, UntimedReason};
+use ze_sys::*;
+
+use super::contexts::Slots;
+use super::kernels::Size;
+use crate::os::clock;
+use crate::recorder::record_device;
+use crate::{Dispatch, Handle};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Stamps {
+    start: u64,
+    end: u64,
+}
+
+pub(super) type Reading = Result<Stamps, UntimedReason>;
+
+impl Stamps {
+    pub fn in_slot(slots: Slots, index: usize) -> Self {
+        // SAFETY: slots last as long as their context. The device writes there, hence volatile.
+        let [start, end] = unsafe { slots.at(index).cast::<[u64; 2]>().read_volatile() };
+        Self { start, end }
+    }
+
+    /// Signalling an event again writes the new start beside the old end.
+    pub fn differs_in_both(self, stale: Option<Self>) -> bool {
+        stale.is_none_or(|stale| stale.start != self.start && stale.end != self.end)
+    }
+
+    /// Drivers put all ones in a stamp that is erased, and one small number in both stamps of an
+    /// event that no command timed.
+    pub fn are_real(self) -> bool {
+        let is_erased = |stamp| matches!(stamp, 0xffff_ffff | u64::MAX);
+        let is_filler = self.start == self.end && self.start <= 2;
+        !(is_filler || is_erased(self.start) || is_erased(self.end))
+    }
+}
+
+/// Reads an event's stamps, or the `copy` that it vouches for. `None` until it is signalled.
+#[inline]
+pub(super) fn read(next: &Dispatch, event: Handle, copy: Option<Slots>) -> Option<Reading> {
+    let mut result = ze_kernel_timestamp_result_t::default();
+    // Some drivers answer a reset event's query with its old stamps, so the status comes first.
+    // SAFETY: the event has not been destroyed, and `result` is valid to write.
+    let status = unsafe {
+        match (next.zeEventQueryStatus(event), copy) {
+            (ZE_RESULT_SUCCESS, Some(slots)) => return Some(Ok(Stamps::in_slot(slots, 0))),
+            (ZE_RESULT_SUCCESS, None) => {
+                next.zeEventQueryKernelTimestamp(event, (&raw mut result).cast())
+            }
+            (status, _) => status,
+        }
+    };
+    match status {
+        ZE_RESULT_SUCCESS => {
+            Some(Ok(Stamps { start: result.global.kernelStart, end: result.global.kernelEnd }))
+        }
+        ZE_RESULT_NOT_READY => None,
+        _ => Some(Err(UntimedReason::NoStamps)),
+    }
+}
+
+/// One run of a command.
+#[derive(Clone, Copy)]
+pub(super) struct Execution {
+    pub command: Command,
+    pub size: Size,
+    pub appended_by: Option<Moment>,
+}
+
+impl Execution {
+    #[inline]
+    pub fn record(&self, reading: Reading) {
+        record_device(&match reading {
+            Ok(stamps) if stamps.are_real() => DeviceRecord::Finished(Finished {
+                command: self.command,
+                work: self.size.to_work(),
+                start: DeviceTicks(stamps.start),
+                end: DeviceTicks(stamps.end),
+                seen: clock::coarse_now(),
+                stages: None,
+                appended_by: self.appended_by,
+            }),
+            Ok(_) => DeviceRecord::Untimed(self.command, UntimedReason::NoStamps),
+            Err(reason) => DeviceRecord::Untimed(self.command, reason),
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_start_beside_the_old_end_is_not_a_new_signal() {
+        let old = Some(Stamps { start: 10, end: 20 });
+        assert!(!Stamps { start: 30, end: 20 }.differs_in_both(old));
+        assert!(Stamps { start: 30, end: 40 }.differs_in_both(old));
+    }
+
+    #[test]
+    fn fillers_and_half_erased_stamps_are_not_times() {
+        assert!(!Stamps { start: 2, end: 2 }.are_real());
+        assert!(!Stamps { start: 77, end: 0xffff_ffff }.are_real());
+        assert!(Stamps { start: 0xffff_fff0, end: 1 }.are_real());
+        assert!(Stamps { start: 77, end: 77 }.are_real());
+    }
+}
