@@ -14,3 +14,5 @@ mod record;
 mod routes;
 mod stack;
 mod threads;
+mod launches;
+mod level_zero;

@@ -184,10 +184,13 @@ fn describe(
         valid_bits: valid_bits(properties.timestampValidBits, properties.kernelTimestampValidBits),
         ..Default::default()
     });
+    // An NPU gives a width for global timestamps alone.
+    let lacks_stamps = properties.type_ == ZE_DEVICE_TYPE_VPU
+        || properties.kernelTimestampValidBits == 0 && properties.timestampValidBits > 0;
     Device {
         id,
         driver,
-        can_stamp: ticks_per_second > 0 && properties.type_ != ZE_DEVICE_TYPE_VPU,
+        can_stamp: ticks_per_second > 0 && !lacks_stamps,
         computes: groups
             .iter()
             .map(|group| group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0)

@@ -121,6 +121,12 @@ impl Saves {
         Some(Ok(Stamps::in_slot(slots, index)))
     }
 
+    /// An item's event, unless the save is known to have been made.
+    pub fn still_to_copy(&self, id: SaveId, index: usize) -> Option<Handle> {
+        let save = self.in_flight.get(&id).filter(|save| !save.is_ready)?;
+        Some(save.saver.commands.items.get(index)?.event)
+    }
+
     /// An event has been destroyed, so its handle in a recorded list may come to mean another.
     pub fn forget_recordings(&mut self) {
         self.generation += 1;

@@ -104,6 +104,9 @@ impl State {
         if self.if_unresolved(previous).is_some() {
             return None;
         }
+        if let Source::Saved(save, index) = source {
+            self.read_ahead_of_save(key, save, index);
+        }
         let is_finished = matches!(source, Source::Event(_)) && mark.is_finished(&self.queues);
         let queue = self.queues.get_mut(&key.queue)?;
         let (next, context) = (queue.next, queue.context);
@@ -212,24 +215,31 @@ impl State {
         Some(signal)
     }
 
+    /// Records a command that has ended while its save still waits behind other work.
+    fn read_ahead_of_save(&mut self, key: Key, save: SaveId, index: usize) -> Option<()> {
+        let handle = self.saves.still_to_copy(save, index)?;
+        let queue = self.queues.get_mut(&key.queue)?;
+        let next = queue.next;
+        let signal = queue.place(key.position)?.as_mut().filter(|it| it.execution.is_some())?;
+        let stamps = self.events.get(&handle)?.read_new(next, handle, signal, false)?.ok()?;
+        // While the copy has not been made, nothing after it has run, so these are its own stamps.
+        if self.saves.read(next, save, index).is_none() {
+            signal.execution.take()?.record(Ok(stamps));
+        }
+        Some(())
+    }
+
     /// A reset from the host can come before the save that was to copy the same stamps.
     pub(super) fn read_before_host_reset(&mut self, handle: Handle) -> Option<()> {
         self.unread_signal(handle);
-        let (mut earliest, mut link) = (None, self.events.get(&handle)?.latest);
-        while let Some((key, signal)) = link.and_then(|key| Some((key, self.signal(key)?))) {
-            (earliest, link) = (Some((key, signal.source)), signal.previous);
+        let mut earliest = self.if_unresolved(self.events.get(&handle)?.latest)?;
+        loop {
+            let previous = self.signal(earliest)?.previous;
+            match self.if_unresolved(previous) {
+                Some(previous) => earliest = previous,
+                None => return self.try_resolve(earliest),
+            }
         }
-        let (key, Source::Saved(save, index)) = earliest? else {
-            return None;
-        };
-        let next = self.queues.get(&key.queue)?.next;
-        let stamps = stamps::read(next, handle, None)?.ok()?;
-        // While the copy has not been made, nothing after it has run, so new stamps are this one's.
-        let is_unsaved = self.saves.read(next, save, index).is_none();
-        if is_unsaved && stamps.differs_in_both(self.events.get(&handle)?.stale) {
-            self.signal(key).filter(|it| !it.needs_finish)?.execution.take()?.record(Ok(stamps));
-        }
-        Some(())
     }
 }
 
