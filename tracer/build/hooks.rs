@@ -146,6 +146,10 @@ const AFTER_SUCCESS: &[(&[&str], &str)] = &[
         &["zeEventCounterBasedCreate", "zexCounterBasedEventCreate2"],
         "level_zero::events::counter_based_created($hContext, $desc, *$phEvent)",
     ),
+    (
+        &["zeEventHostSynchronize", "zeEventQueryStatus"],
+        "level_zero::events::seen_signalled($hEvent)",
+    ),
     (&["zeEventHostSignal"], "level_zero::events::signalled_on_host($hEvent)"),
     (
         &["zeKernelCreate"],

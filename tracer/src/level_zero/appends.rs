@@ -53,6 +53,8 @@ struct Plan {
     traits: Traits,
     /// The event to pass to the driver.
     event: Handle,
+    /// An event of ours to signal next, which tells when the program's can be queried.
+    marker: Option<Handle>,
     steps: SmallVec<[Step; 2]>,
     destination: Destination,
 }
@@ -81,6 +83,9 @@ impl Append<'_> {
             match &plan.destination {
                 Destination::Queue(submission, _) => submission.conclude(result),
                 Destination::Recording(_) => update(|state| self.record(state, plan, result)),
+            }
+            if let Some(marker) = plan.marker.filter(|_| succeeded(result)) {
+                guarded(|| bridge(self.context.next, self.list, plan.traits, marker));
             }
             match self.event.non_null() {
                 _ if plan.event == self.event => return result,
@@ -121,25 +126,41 @@ impl Append<'_> {
         // A copy engine does one thing at a time.
         let can_bridge = may_add && (traits.is_in_order || is_barrier || !traits.computes);
 
+        for event in self.wait_list() {
+            state.events.entry(*event).and_modify(|event| event.awaited_by = self.list);
+        }
+        // Intel's GPU driver may make any event on an in-order immediate list a counter-based one.
+        let converts = traits.is_in_order && queue.is_some();
+        let is_asked =
+            |it: &Event| it.stamping == Stamping::Asked && (converts || it.is_counter_based);
+        let may_block = matches!(self.kind, Kind::Work(..))
+            && self
+                .event
+                .non_null()
+                .and_then(|event| state.events.get(&event))
+                .is_some_and(is_asked);
+
         let (mut event, mut steps) = (self.event, SmallVec::new());
         let job = |label, size| Job {
             label,
             size,
             appended_by: self.context.call.moment(),
-            follows_all: is_barrier || traits.is_in_order && queue.is_some(),
+            follows_all: is_barrier || converts,
+            may_block,
         };
         let named = |category| timing.function_label(self.context.function, category);
         match self.kind {
             Kind::Work(category, extent) => {
                 // SAFETY: the list is one that we know.
                 let (label, size) = unsafe { state.measure(extent) };
-                let source =
-                    state.needs_own_event(self, traits, can_bridge).and_then(|needs_own| {
+                let source = state.needs_own_event(self, traits, can_bridge, converts).and_then(
+                    |needs_own| {
                         let own = (needs_own && may_inject).then(|| state.own_event(traits, queue));
                         let source =
                             own.flatten().or_else(|| state.has_stamps(event).then_some(event));
                         source.ok_or(UntimedReason::NoStamps)
-                    });
+                    },
+                );
                 event = source.unwrap_or(event);
                 steps.push(Step::Work(job(label.unwrap_or_else(|| named(category)), size), source));
             }
@@ -148,8 +169,10 @@ impl Append<'_> {
                 steps.push(Step::Work(job, Err(UntimedReason::NoStamps)));
             }
             Kind::Reset(event) if state.has_stamps(event) => {
-                state.events.get_mut(&event)?.is_contended = true;
-                steps.push(Step::Reset { event, may_wait });
+                let known = state.events.get_mut(&event)?;
+                known.is_contended = true;
+                let is_awaited = std::mem::take(&mut known.awaited_by) == self.list;
+                steps.push(Step::Reset { event, may_wait, is_awaited });
             }
             Kind::Reset(_) | Kind::Signal => {}
         }
@@ -159,10 +182,13 @@ impl Append<'_> {
             steps.push(Step::Signal(self.event));
         }
 
+        let needs_marker = may_block && converts && may_inject && traits.can_stamp;
+        let marker = needs_marker.then(|| state.own_event(traits, queue)).flatten();
         let destination = match queue {
             Some(queue) => {
                 let mut submission = state.begin(self.context, timing, queue)?;
                 let save = state.enter(&mut submission, &steps, Via::Append { is_ordered }, engine);
+                marker.and_then(|marker| state.add_marker(&mut submission, marker));
                 Destination::Queue(submission, save)
             }
             None => {
@@ -172,7 +198,7 @@ impl Append<'_> {
                 Destination::Recording(erased.and_then(|event| state.new_keep(traits, event)))
             }
         };
-        Some(Plan { traits, event, steps, destination })
+        Some(Plan { traits, event, marker, steps, destination })
     }
 
     fn append_keep(&self, keep: &Commands) {
@@ -221,6 +247,7 @@ impl State {
         append: &Append,
         traits: Traits,
         can_bridge: bool,
+        converts: bool,
     ) -> Result<bool, UntimedReason> {
         if !traits.can_stamp {
             return Err(UntimedReason::NoStamps);
@@ -230,9 +257,8 @@ impl State {
         };
         match self.events.get(&event).map(|event| event.stamping) {
             Some(Stamping::None) if can_bridge => Ok(true),
-            Some(Stamping::Added) => {
-                Ok(can_bridge && (!traits.computes || self.is_contended(append.list, event)))
-            }
+            Some(Stamping::Added) => Ok(can_bridge
+                && (converts || !traits.computes || self.is_contended(append.list, event))),
             Some(Stamping::Asked) => Ok(false),
             _ => Err(UntimedReason::WouldInterfere),
         }
@@ -258,7 +284,7 @@ impl State {
         let context = traits.engine.context;
         let mut supplies = self.contexts.get_mut(&context)?;
         // Reusing a few events is far cheaper than making thousands for the collector to find.
-        if let Some(queue) = queue.filter(|_| supplies.has_used_many_events()) {
+        if let Some(queue) = queue.filter(|_| supplies.is_out_of_events()) {
             self.sweep(queue, SWEEP_FOR_EVENTS);
             supplies = self.contexts.get_mut(&context)?;
         }

@@ -57,13 +57,19 @@ impl State {
         let mark = self.queues.get_mut(&submission.queue)?.next_mark();
         let mut run =
             Run { submission, mark, via, can_save: engine.is_some(), to_save: Vec::new() };
-        for step in steps {
+        for (index, step) in steps.iter().enumerate() {
             match *step {
                 Step::Work(ref job, Ok(event)) => self.add_signal(&mut run, event, Some(job)),
                 Step::Work(ref job, Err(reason)) => run.submission.add_untimed(job, reason),
                 Step::Signal(event) => self.add_signal(&mut run, event, None),
-                Step::Reset { event, may_wait } => self.add_reset(&mut run, event, may_wait),
-                Step::Keep { event, copied } => self.add_keep(&mut run, event, copied),
+                Step::Reset { event, may_wait, is_awaited } => {
+                    self.add_reset(&mut run, event, may_wait, is_awaited)
+                }
+                Step::Keep { event, copied } => {
+                    let is_awaited =
+                        matches!(steps.get(index + 1), Some(Step::Reset { is_awaited: true, .. }));
+                    self.add_keep(&mut run, event, copied, is_awaited)
+                }
             }
         }
         self.queues.get_mut(&mark.queue)?.sequence = run.submission.next_sequence();
@@ -94,8 +100,18 @@ impl State {
             previous,
             needs_finish,
             follows_all: job.is_some_and(|job| job.follows_all),
+            may_block: job.is_some_and(|job| job.may_block),
         };
         self.push(run, signal);
+    }
+
+    /// Enters an event of ours that an in-order immediate list signals after its last command.
+    pub(super) fn add_marker(&mut self, submission: &mut Submission, event: Handle) -> Option<()> {
+        let queue = self.queues.get_mut(&submission.queue)?;
+        let mark = queue.next_mark();
+        let marker = Signal { follows_all: true, ..Signal::new(event, Source::Single, mark) };
+        submission.positions.end = queue.push(marker) + 1;
+        Some(())
     }
 
     #[inline]
@@ -116,11 +132,6 @@ impl State {
         // A save is costly, and no use between two signals that time nothing.
         let can_save = run.follows(mark) && (is_work || execution.is_some());
         self.save_or_give_up(run, key, handle, can_save);
-        // An append detaches a counter-based event from all earlier commands.
-        let event = self.events.get_mut(&handle)?;
-        if event.is_counter_based && !run.is_replay() {
-            event.unsure.clear();
-        }
         Some(())
     }
 
@@ -128,9 +139,23 @@ impl State {
     /// `None` if it cannot be told from what else writes to the event.
     #[inline]
     fn link(&mut self, run: &Run, handle: Handle) -> Option<(Option<Key>, bool)> {
-        let latest = self.events.get(&handle)?.latest;
-        let previous = self.if_unresolved(latest);
         let event = self.events.get_mut(&handle)?;
+        // An append detaches a counter-based event from all earlier commands.
+        let is_detached = event.is_counter_based && !run.is_replay();
+        let elsewhere =
+            event.signalled_on.replace(run.mark.queue).filter(|&it| it != run.mark.queue);
+        let (latest, is_unsure) = (event.latest, !event.unsure.is_empty());
+        let mut previous = self.if_unresolved(latest);
+        // Nothing tells that this signal comes after those of another queue, or after their saves.
+        if let Some(queue) = elsewhere.filter(|_| !is_detached && (is_unsure || previous.is_some()))
+        {
+            self.give_up_all(queue, handle);
+            previous = self.if_unresolved(previous);
+        }
+        let event = self.events.get_mut(&handle)?;
+        if is_detached {
+            (event.unsure, event.needs_look) = (Vec::new(), false);
+        }
         event.signals_since_reset = event.signals_since_reset.saturating_add(1);
         event.forget_finished(&self.queues);
         if event.early_reset.is_some_and(|reset| reset.queue != run.mark.queue) {
@@ -144,13 +169,14 @@ impl State {
         comes_last.then_some((previous, !event.unsure.is_empty()))
     }
 
-    fn add_reset(&mut self, run: &mut Run, handle: Handle, may_wait: bool) {
+    fn add_reset(&mut self, run: &mut Run, handle: Handle, may_wait: bool, is_awaited: bool) {
         if let Some(key) = self.unread_signal(handle)
             && let Some(&mut Signal { mark, .. }) = self.signal(key)
         {
             // A save runs before the whole list, and so before the waits in it.
             let is_at_reset = !(may_wait && run.is_replay()) && mark != run.mark;
-            let can_save = run.follows(mark) || is_at_reset && self.is_before_reset(run, key);
+            let can_save =
+                run.follows(mark) || is_at_reset && self.is_before_reset(run, key, is_awaited);
             self.save_or_give_up(run, key, handle, can_save);
         }
         if let Some(event) = self.events.get_mut(&handle)
@@ -161,22 +187,23 @@ impl State {
         }
     }
 
-    /// Whether a reset of this run finds that signal's stamps in the event. The program has ordered
-    /// it after some signal, but from another queue we cannot tell after which of several.
-    fn is_before_reset(&mut self, run: &Run, key: Key) -> bool {
+    /// Whether a reset of this run finds that signal's stamps in the event. On another queue that
+    /// takes a wait for the event, which no other signal can end.
+    fn is_before_reset(&mut self, run: &Run, key: Key, is_awaited: bool) -> bool {
         let Some(&mut Signal { event, needs_finish, .. }) = self.signal(key) else {
             return false;
         };
         let is_alone = self.events.get(&event).is_some_and(|event| event.signals_since_reset <= 1);
-        key.queue == run.mark.queue || is_alone && !needs_finish
+        key.queue == run.mark.queue || is_awaited && is_alone && !needs_finish
     }
 
     /// The list copies an event's stamps, so its signal will be read from the copy.
-    fn add_keep(&mut self, run: &mut Run, event: Handle, copied: Handle) {
+    fn add_keep(&mut self, run: &mut Run, event: Handle, copied: Handle, is_awaited: bool) {
         self.make_way_for_signal(run, copied, true);
         let (link, source, mark) = (self.link(run, copied), Source::Event(copied), run.mark);
         let unread = self.unread_signal(event);
-        let kept = unread.filter(|&key| link.is_some() && self.is_before_reset(run, key));
+        let kept =
+            unread.filter(|&key| link.is_some() && self.is_before_reset(run, key, is_awaited));
         if let (Some(key), None) = (unread, kept) {
             self.give_up(key);
         }
@@ -184,9 +211,7 @@ impl State {
             self.events.entry(copied).and_modify(|event| event.add_unsure(mark));
             return;
         };
-        let (execution, follows_all) = (None, false);
-        let copy =
-            Signal { execution, event: copied, source, mark, previous, needs_finish, follows_all };
+        let copy = Signal { previous, needs_finish, ..Signal::new(copied, source, mark) };
         if let Some(signal) = kept.and_then(|key| self.signal(key)) {
             let previous = previous.or(signal.previous);
             *signal = Signal { execution: signal.execution, event, previous, ..copy };

@@ -4,13 +4,14 @@ use std::ffi::c_void;
 
 use ze_sys::*;
 
+use super::lists::Engine;
 use super::saves::Saver;
 use super::{State, make, ok, update, with_state};
 use crate::{Dispatch, Handle};
 
 const POOL_EVENTS: u32 = 256;
 /// Bounds what we take from a driver whose events never come back.
-const MAX_EVENTS: usize = 1 << 20;
+const MAX_POOLS: usize = 1 << 12;
 const BLOCK_SLOTS: usize = 2048;
 /// One `ze_kernel_timestamp_result_t`.
 const SLOT_BYTES: usize = 32;
@@ -20,6 +21,8 @@ pub(super) struct Supplies {
     context: Handle,
     /// Null if we did not see the context being made.
     pub driver: Handle,
+    /// That of some list in the context.
+    pub engine: Option<Engine>,
     pools: Vec<Handle>,
     events: Vec<Handle>,
     /// Unsignalled, with timestamps.
@@ -57,6 +60,7 @@ impl State {
             next,
             context,
             driver: Handle::NULL,
+            engine: None,
             pools: Vec::new(),
             events: Vec::new(),
             free_events: Vec::new(),
@@ -97,20 +101,30 @@ pub fn destroying(context: Handle) {
 impl Supplies {
     #[inline]
     pub fn take_event(&mut self) -> Option<Handle> {
-        self.free_events.pop().or_else(|| self.new_event())
+        if self.free_events.is_empty() {
+            self.add_pool();
+        }
+        self.free_events.pop()
     }
 
     #[cold]
-    fn new_event(&mut self) -> Option<Handle> {
-        if self.events.len() == MAX_EVENTS {
-            return None;
+    fn add_pool(&mut self) -> Option<()> {
+        let engine = self.engine.filter(|_| self.pools.len() < MAX_POOLS)?;
+        let pool = self.new_pool(ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, POOL_EVENTS)?;
+        self.pools.push(pool);
+        let events = Vec::from_iter((0..POOL_EVENTS).map_while(|index| self.event_in(pool, index)));
+        self.events.extend(&events);
+        self.free_events.extend(&events);
+        // Intel's GPU driver (26.27) may turn an event into a counter-based one, and a query of
+        // its status then waits for the kernel. It spares events that a list has had a reset of.
+        let unused = engine.new_list(self.next, 0)?;
+        // SAFETY: the list and the events are ours.
+        unsafe {
+            events
+                .iter()
+                .for_each(|&event| _ = self.next.zeCommandListAppendEventReset(unused, event));
+            ok(self.next.zeCommandListDestroy(unused))
         }
-        if self.events.len() == self.pools.len() * POOL_EVENTS as usize {
-            self.pools.push(self.new_pool(ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, POOL_EVENTS)?);
-        }
-        let event = self.event_in(*self.pools.last()?, self.events.len() as u32 % POOL_EVENTS)?;
-        self.events.push(event);
-        Some(event)
     }
 
     fn new_pool(&self, flags: u32, count: u32) -> Option<Handle> {
@@ -153,8 +167,8 @@ impl Supplies {
         }
     }
 
-    pub fn has_used_many_events(&self) -> bool {
-        self.free_events.is_empty() && self.events.len() >= POOL_EVENTS as usize
+    pub fn is_out_of_events(&self) -> bool {
+        self.free_events.is_empty()
     }
 
     /// An event as the program's would be, had we not added timestamps to its pool.

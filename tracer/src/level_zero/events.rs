@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use xputrace_format::UntimedReason;
+use xputrace_format::{QueueId, UntimedReason};
 use ze_sys::*;
 
 use super::contexts::Slots;
@@ -59,6 +59,9 @@ pub(super) struct Event {
     pub needs_look: bool,
     /// Submissions whose signals were given up on, and may yet write to it.
     pub unsure: Vec<Mark>,
+    /// The list that last waited for it, and the queue that was last given a signal of it.
+    pub awaited_by: Handle,
+    pub signalled_on: Option<QueueId>,
     /// In the order of submission.
     pub signals_since_reset: u32,
     /// A reset that may be waiting for a signal which had not been submitted yet.
@@ -80,6 +83,8 @@ impl Event {
             is_contended: false,
             signals_since_reset: 0,
             early_reset: None,
+            awaited_by: Handle::NULL,
+            signalled_on: None,
         }
     }
 
@@ -118,7 +123,8 @@ impl Event {
         let is_new = |stamps: Stamps| {
             stamps.differs_in_both(self.stale) && (stamps.are_real() || signal.execution.is_none())
         };
-        let reading = (!signal.needs_finish).then(|| stamps::read(next, handle, self.copy))??;
+        let reading = (!signal.needs_finish && !signal.may_block)
+            .then(|| stamps::read(next, handle, self.copy))??;
         Some(reading).filter(|reading| reading.map_or(true, is_new))
     }
 }
@@ -265,13 +271,21 @@ pub fn reset_on_host(event: Handle, call: impl FnOnce() -> u64) -> u64 {
     let Some(mut state) = Session::existing().and_then(|session| lock(&session.timing)) else {
         return call();
     };
-    guarded(|| state.read_before_host_reset(event));
-    guarded(|| state.forget_lone_signal(event));
+    guarded(|| {
+        state.allow_query(event);
+        state.read_before_host_reset(event);
+        state.forget_lone_signal(event);
+    });
     let result = call();
     if succeeded(result) {
         guarded(|| state.was_reset_on_host(event));
     }
     result
+}
+
+/// The program has seen the event signalled, so that a query of it will not wait.
+pub fn seen_signalled(event: Handle) {
+    with_state(|state, _| state.allow_query(event));
 }
 
 pub fn signalled_on_host(event: Handle) {
@@ -300,6 +314,10 @@ impl State {
     pub(super) fn has_stamps(&self, event: Handle) -> bool {
         let is_stamped = |event: &Event| event.stamping != Stamping::None;
         event != Handle::NULL && self.events.get(&event).is_some_and(is_stamped)
+    }
+
+    fn allow_query(&mut self, handle: Handle) -> Option<()> {
+        self.signal(self.events.get(&handle)?.latest?).map(|signal| signal.may_block = false)
     }
 
     /// A signalled event that had one signal to come, which was given up on, has none left.
@@ -332,6 +350,10 @@ impl State {
     }
 
     fn forget_event(&mut self, handle: Handle) {
+        // Only a counter-based event may be destroyed before its command has ended.
+        if self.events.get(&handle).is_some_and(|event| !event.is_counter_based) {
+            self.allow_query(handle);
+        }
         if let Some(key) = self.unread_signal(handle) {
             self.give_up(key);
         }

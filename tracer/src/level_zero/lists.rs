@@ -66,8 +66,8 @@ pub(super) enum Step {
     Work(Job, Result<Handle, UntimedReason>),
     /// Any other signal of an event that has stamps.
     Signal(Handle),
-    /// `may_wait` if the list has waited for something before it.
-    Reset { event: Handle, may_wait: bool },
+    /// `may_wait` if the list has waited for something before it, `is_awaited` if for this event.
+    Reset { event: Handle, may_wait: bool, is_awaited: bool },
     /// Our copy of an event's stamps, and our event that tells when it has been made.
     Keep { event: Handle, copied: Handle },
 }
@@ -79,6 +79,8 @@ pub(super) struct Job {
     pub appended_by: Moment,
     /// It runs after all that its queue was given before.
     pub follows_all: bool,
+    /// See [`Signal::may_block`](super::signals::Signal::may_block).
+    pub may_block: bool,
 }
 
 impl Engine {
@@ -122,7 +124,7 @@ impl Recording {
     pub fn to_keep(&self, step: &Step, is_ordered: bool) -> Option<Handle> {
         let last = |event| self.signalled.get(&event).copied();
         match *step {
-            Step::Reset { event, may_wait } if may_wait || last(event).is_some() => Some(event),
+            Step::Reset { event, may_wait, .. } if may_wait || last(event).is_some() => Some(event),
             Step::Work(_, Ok(event)) if is_ordered && last(event).is_some() => Some(event),
             Step::Signal(event) if is_ordered && last(event) == Some(true) => Some(event),
             _ => None,
@@ -177,7 +179,7 @@ fn add(next: &'static Dispatch, list: Handle, engine: Engine, flags: u32, queue:
         let (can_stamp, computes) = (device.can_stamp, device.computes(engine.ordinal));
         let is_in_order = flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0;
         let traits = Traits { engine, flags, is_in_order, can_stamp, computes };
-        state.supplies(next, engine.context);
+        state.supplies(next, engine.context).engine = Some(engine);
         state.lists.insert(list, List { traits, queue, recording: Recording::default() })
     });
 }

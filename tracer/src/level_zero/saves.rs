@@ -205,12 +205,25 @@ impl State {
         Some((id, delivery))
     }
 
-    /// A save that was never seen to be ready may yet run, and is kept until its context goes.
     pub(super) fn finish_reading(&mut self, id: SaveId) {
-        let Some(save) = self.saves.in_flight.get_mut(&id) else {
+        self.saves.in_flight.entry(id).and_modify(|save| save.readers -= 1);
+        self.reuse_if_done(id);
+    }
+
+    /// A save whose signals were all given up may yet run, and is kept until it has.
+    pub(super) fn reclaim_saves(&mut self) {
+        let unwanted = self.saves.in_flight.iter().filter(|(_, save)| save.readers == 0);
+        for (id, context) in Vec::from_iter(unwanted.map(|(&id, it)| (id, it.saver.engine.context)))
+        {
+            self.contexts.get(&context).map(|supplies| self.saves.read(supplies.next, id, 0));
+            self.reuse_if_done(id);
+        }
+    }
+
+    fn reuse_if_done(&mut self, id: SaveId) {
+        let Some(save) = self.saves.in_flight.get(&id) else {
             return;
         };
-        save.readers -= 1;
         if save.readers == 0
             && save.is_ready
             && let Some(Save { saver, .. }) = self.saves.in_flight.remove(&id)

@@ -31,6 +31,9 @@ pub(super) struct Signal {
     pub needs_finish: bool,
     /// It shows that the queue's earlier submissions have finished.
     pub follows_all: bool,
+    /// Intel's GPU driver (26.27) answers a query of a counter-based event with timestamps only
+    /// when its kernel has ended. So this one is read once that is known in another way.
+    pub may_block: bool,
 }
 
 /// Where a signal's stamps will be found.
@@ -77,6 +80,7 @@ impl State {
 
     /// Also looks past signals that are not ready, since out-of-order work can overtake them.
     pub(super) fn sweep_thoroughly(&mut self) -> usize {
+        self.reclaim_saves();
         let mut total = 0;
         loop {
             let before = total;
@@ -100,9 +104,14 @@ impl State {
 
     #[inline]
     fn try_resolve(&mut self, key: Key) -> Option<()> {
-        let &mut Signal { event, source, mark, previous, follows_all, .. } = self.signal(key)?;
+        let &mut Signal { event, source, mark, previous, follows_all, may_block, .. } =
+            self.signal(key)?;
         if self.if_unresolved(previous).is_some() {
             return None;
+        }
+        let marker = Key { position: key.position + 1, ..key };
+        if may_block && self.signal(marker).is_some_and(|it| it.source == Source::Single) {
+            self.resolve(marker);
         }
         if let Source::Saved(save, index) = source {
             self.read_ahead_of_save(key, save, index);
@@ -196,6 +205,26 @@ impl State {
         }
     }
 
+    /// Gives up the signals on `queue` that pass through an event and cannot be read yet.
+    #[cold]
+    pub(super) fn give_up_all(&mut self, queue: QueueId, handle: Handle) -> Option<()> {
+        let known = self.queues.get_mut(&queue)?;
+        for key in (known.settled().start..known.end()).map(|position| Key { queue, position }) {
+            let Some(&mut Signal { event, source, .. }) = self.signal(key) else {
+                continue;
+            };
+            let holder = match source {
+                Source::Single => None,
+                Source::Event(holder) => Some(holder),
+                Source::Saved(save, index) => self.saves.still_to_copy(save, index),
+            };
+            if (event == handle || holder == Some(handle)) && !self.resolve(key) {
+                self.give_up(key);
+            }
+        }
+        Some(())
+    }
+
     /// Takes a signal out of its queue and its chain, unread.
     pub(super) fn remove_signal(&mut self, key: Key) -> Option<Signal> {
         let signal = self.take_signal(key)?;
@@ -244,6 +273,21 @@ impl State {
 }
 
 impl Signal {
+    /// One that times nothing and follows no other.
+    pub fn new(event: Handle, source: Source, mark: Mark) -> Self {
+        let (needs_finish, follows_all, may_block) = (false, false, false);
+        Self {
+            execution: None,
+            event,
+            source,
+            mark,
+            previous: None,
+            needs_finish,
+            follows_all,
+            may_block,
+        }
+    }
+
     /// Its own event, and the one that vouches for its copy.
     fn events(&self) -> [Handle; 2] {
         [self.event, if let Source::Event(holder) = self.source { holder } else { self.event }]
