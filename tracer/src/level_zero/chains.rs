@@ -144,8 +144,13 @@ impl State {
         let is_detached = event.is_counter_based && !run.is_replay();
         let elsewhere =
             event.signalled_on.replace(run.mark.queue).filter(|&it| it != run.mark.queue);
-        let (latest, is_unsure) = (event.latest, !event.unsure.is_empty());
+        let (latest, needs_look, is_unsure) =
+            (event.latest, event.needs_look, !event.unsure.is_empty());
         let mut previous = self.if_unresolved(latest);
+        if let Some(key) = previous.filter(|_| needs_look) {
+            self.sweep(key.queue, usize::MAX);
+            previous = self.if_unresolved(previous);
+        }
         // Nothing tells that this signal comes after those of another queue, or after their saves.
         if let Some(queue) = elsewhere.filter(|_| !is_detached && (is_unsure || previous.is_some()))
         {
@@ -166,7 +171,7 @@ impl State {
             (event.stale, event.needs_look) = (shown.and_then(Result::ok), false);
         }
         let comes_last = event.unsure.iter().all(|&mark| run.follows(mark));
-        comes_last.then_some((previous, !event.unsure.is_empty()))
+        comes_last.then_some((previous, event.needs_look || !event.unsure.is_empty()))
     }
 
     fn add_reset(&mut self, run: &mut Run, handle: Handle, may_wait: bool, is_awaited: bool) {
@@ -229,6 +234,7 @@ impl State {
         };
         // The save comes after all that this queue was given before.
         event.unsure.retain(|mark| mark.queue != run.mark.queue);
+        event.needs_look = !event.unsure.is_empty();
         let reset = matches!(event.stamping, Stamping::Own { .. });
         run.to_save.push((key, Item { event: handle, from: event.copy, reset }));
         // Until the save exists, the signal must not pass for one that still needs the event.

@@ -208,7 +208,7 @@ impl State {
     /// Gives up the signals on `queue` that pass through an event and cannot be read yet.
     #[cold]
     pub(super) fn give_up_all(&mut self, queue: QueueId, handle: Handle) -> Option<()> {
-        let known = self.queues.get_mut(&queue)?;
+        let (known, mut unread) = (self.queues.get_mut(&queue)?, Vec::new());
         for key in (known.settled().start..known.end()).map(|position| Key { queue, position }) {
             let Some(&mut Signal { event, source, .. }) = self.signal(key) else {
                 continue;
@@ -219,9 +219,11 @@ impl State {
                 Source::Saved(save, index) => self.saves.still_to_copy(save, index),
             };
             if (event == handle || holder == Some(handle)) && !self.resolve(key) {
-                self.give_up(key);
+                unread.push(key);
             }
         }
+        // Only now, or a signal would seem to be the first of its chain.
+        unread.into_iter().for_each(|key| self.give_up(key));
         Some(())
     }
 
