@@ -9,6 +9,7 @@
     clippy::undocumented_unsafe_blocks,
     reason = "every block is a call that the script asks for"
 )]
+#![allow(clippy::redundant_field_names, clippy::needless_update, reason = "`desc!` has one form")]
 
 /// Calls `ze$name`, and gives its result.
 macro_rules! try_ze {

@@ -224,7 +224,22 @@ impl State {
             self.events.entry(copied).and_modify(|event| event.latest = kept);
         } else {
             self.push(run, copy);
+            self.settle_by_copy(run, event, copied);
         }
+    }
+
+    /// The copy shows what given-up signals left in the event, so the next can be told from them.
+    fn settle_by_copy(&mut self, run: &Run, handle: Handle, copied: Handle) -> Option<()> {
+        let key = self.events.get(&copied)?.latest?;
+        let is_here = |mark: &Mark| mark.queue == run.mark.queue;
+        let event = self.events.get_mut(&handle).filter(|event| !event.unsure.is_empty())?;
+        if event.unsure.iter().all(is_here) {
+            (event.unsure, event.needs_look) = (Vec::new(), false);
+            let earlier = event.latest.replace(key);
+            let copy = self.signal(key)?;
+            (copy.event, copy.previous) = (handle, copy.previous.or(earlier));
+        }
+        Some(())
     }
 
     fn save_or_give_up(&mut self, run: &mut Run, key: Key, handle: Handle, is_in_time: bool) {

@@ -165,3 +165,13 @@ fn an_event_may_be_signalled_by_the_host_or_a_list_before_it_times_work() {
     .recent()
     .times(2);
 }
+
+#[test]
+fn so_may_it_twice_in_a_list_that_is_replayed() {
+    script(
+        "queue Q; event gate; event E stamps; list L in-order; wait L gate; signal L E; signal L E
+        launch L signal=E; close L; execute Q L,L,L; host-signal gate; sync Q",
+    )
+    .recent()
+    .times(3);
+}

@@ -165,7 +165,8 @@ fn run_seeds(is_reckless: bool, overlap: u32) {
     let seeds = std::env::var("XPUTRACE_TEST_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
         println!("seed {seed}");
-        let verdict = script(Program::new(seed, is_reckless).text)
+        let text = Program::new(seed, is_reckless).text;
+        let verdict = script(&text)
             .recent()
             .driver("OVERLAP", overlap)
             .driver("SEED", seed + 1)
@@ -173,7 +174,7 @@ fn run_seeds(is_reckless: bool, overlap: u32) {
             .run();
         let is_allowed = |reason: &_| is_reckless && matches!(reason, Overwritten | WouldInterfere);
         assert!(verdict.timed > 0 && verdict.pending == 0, "seed {seed}: {verdict:?}");
-        assert!(verdict.untimed.iter().all(is_allowed), "seed {seed}: {verdict:?}");
+        assert!(verdict.untimed.iter().all(is_allowed), "seed {seed}: {verdict:?}\n{text}");
     }
 }
 
