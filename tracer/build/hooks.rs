@@ -258,7 +258,12 @@ const OPERATIONS: &[(&[&str], &str)] = &[
 /// Fails the build if a hook is for a function that the table lacks.
 pub fn check(table: &Table) {
     let of_facts = [facts::BEFORE, facts::AROUND, facts::AFTER, facts::AFTER_SUCCESS].concat();
-    let listed = AROUND.iter().chain(AFTER_SUCCESS).chain(OPERATIONS).chain(&of_facts).flat_map(|(names, _)| *names);
+    let listed = AROUND
+        .iter()
+        .chain(AFTER_SUCCESS)
+        .chain(OPERATIONS)
+        .chain(&of_facts)
+        .flat_map(|(names, _)| *names);
     for name in listed.chain(LOAD_LIBRARIES).chain(crate::npu::hooked_functions()) {
         assert!(table.functions().any(|function| function.name == *name), "the table lacks {name}");
     }

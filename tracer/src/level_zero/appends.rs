@@ -148,7 +148,7 @@ impl Append<'_> {
             follows_all: is_barrier || converts,
             may_block,
         };
-        let named = |category| timing.function_label(self.context.function, category);
+        let named = |category| timing.command_label(self.context, category);
         match self.kind {
             Kind::Work(category, extent) => {
                 // SAFETY: the list is one that we know.
