@@ -29,12 +29,14 @@ impl Stamps {
         stale.is_none_or(|stale| stale.start != self.start && stale.end != self.end)
     }
 
-    /// Drivers put all ones in a stamp that is erased, and one small number in both stamps of an
-    /// event that no command timed.
+    /// Drivers put all ones in a stamp that a reset has erased.
+    fn are_erased(self) -> bool {
+        [self.start, self.end].iter().any(|stamp| matches!(*stamp, 0xffff_ffff | u64::MAX))
+    }
+
+    /// They put one small number in both stamps of an event that no command timed.
     pub fn are_real(self) -> bool {
-        let is_erased = |stamp| matches!(stamp, 0xffff_ffff | u64::MAX);
-        let is_filler = self.start == self.end && self.start <= 2;
-        !(is_filler || is_erased(self.start) || is_erased(self.end))
+        !(self.are_erased() || self.start == self.end && self.start <= 2)
     }
 }
 
@@ -83,6 +85,9 @@ impl Execution {
                 stages: None,
                 appended_by: self.appended_by,
             }),
+            Ok(stamps) if stamps.are_erased() => {
+                DeviceRecord::Untimed(self.command, UntimedReason::Overwritten)
+            }
             Ok(_) => DeviceRecord::Untimed(self.command, UntimedReason::NoStamps),
             Err(reason) => DeviceRecord::Untimed(self.command, reason),
         });
