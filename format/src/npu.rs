@@ -9,6 +9,9 @@ use crate::{Command, HostTicks, LabelId, Moment, QueueId, UntimedReason};
 /// Lets the tracer have graphs compiled for profiling.
 pub const LAYERS_VARIABLE: &str = "XPUTRACE_NPU_LAYERS";
 
+/// With a graph's name after it, the label of its initialisation in a command list.
+pub const SETUP_PREFIX: &str = "initialise ";
+
 /// An extension table that the program fetched. Versions are major and minor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]

@@ -19,11 +19,14 @@ def main() -> None:
     pixels = ops.parameter([1, 8], np.float32, name="pixels")
     scores = ops.absolute(ops.relu(pixels, name="rectify"), name="scores")
     model = ov.Model([scores], [pixels], "tiny")
-    request = ov.Core().compile_model(model, "NPU", properties).create_infer_request()
+    compiled = ov.Core().compile_model(model, "NPU", properties)
+    request, *lenders = (compiled.create_infer_request() for _ in range(3))
     for step in range(count):
         values = np.full((1, 8), step, np.float32)
-        # A new tensor each time makes the plugin change the recorded command.
-        request.set_input_tensor(ov.Tensor(values))
+        # Another tensor in the device's memory makes the plugin change the recorded command.
+        tensor = lenders[step % 2].get_input_tensor()
+        tensor.data[:] = values
+        request.set_input_tensor(tensor)
         request.infer()
         if not np.array_equal(request.get_output_tensor().data, values):
             sys.exit(f"inference {step} gave a wrong output")

@@ -14,6 +14,8 @@ use crate::workload::Report;
 pub struct Summary {
     pub totals: Totals,
     calls: Vec<CallCount>,
+    #[serde(default)]
+    npu: serde_json::Value,
 }
 
 #[derive(Debug, Deserialize)]
@@ -29,6 +31,7 @@ pub struct Totals {
 struct CallCount {
     name: String,
     count: u64,
+    total_ns: Option<u64>,
 }
 
 impl Summary {
@@ -37,6 +40,13 @@ impl Summary {
         let repeated = self.count_calls(|name| name == report.repeated_call);
         expect(&report.repeated_call, repeated, report.repeated_calls)?;
         expect("calls", self.totals.calls, report.calls)
+    }
+
+    /// How long the call took, and the driver within it.
+    pub fn only_graph_creation(&self) -> Option<(u64, u64)> {
+        let call =
+            self.calls.iter().find(|call| call.name == "zeGraphCreate2" && call.count == 1)?;
+        call.total_ns.zip(self.npu["graphs"][0]["build_ns"].as_u64())
     }
 
     /// For an OpenCL program that does not say what it did.

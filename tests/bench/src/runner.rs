@@ -131,11 +131,19 @@ impl Runner {
         let output = folder.path().join("output");
         let mut command = self.command(tool, program, &output)?;
         use_default_settings(&mut command);
-        if api == Api::LevelZero {
+        if api == Api::Npu {
+            command.env("ZE_SOFTWARE_NPU", "1");
+        }
+        if api != Api::OpenCl {
             self.select_level_zero_stack(&mut command)?;
         }
         let finished = process::run(command.args(arguments))?;
         Ok(Recording { finished, output, _folder: folder })
+    }
+
+    pub fn summary_of(&self, job: Job) -> Result<Summary> {
+        let program = self.workloads.program(job.api)?;
+        self.summary(&self.record(Tool::Xputrace, job.api, &program, &job.arguments())?)
     }
 
     pub fn summary(&self, recording: &Recording) -> Result<Summary> {

@@ -20,6 +20,9 @@ pub const CALL_BYTES: Target = at_most("File size", 2.0, "bytes a call");
 pub const LAUNCH_LOOP_TIME: Target = at_most("Loop time beyond the floor", 0.25, "× the peer's");
 pub const LAUNCH_PROCESS_TIME: Target =
     at_most("Process time beyond the floor", 0.25, "× the peer's");
+pub const GRAPH_CALL_TIME: Target = at_most("Time added to a graph call", 1.25, "× another call's");
+pub const INFERENCE_TIME: Target = at_most("Loop time beyond the floor", 1000.0, "ns an inference");
+pub const BLOB_IDENTIFYING: Target = at_most("Time added to a load", 1.0, "%");
 pub const CLPEAK_BYTES: Target = at_most("File size", 1.0, "× the budget");
 /// "Flat", with room for the variation between runs: a leak of one byte in 40 calls exceeds it.
 pub const MEMORY_GROWTH: Target = at_most("Growth of peak memory", 2.0, "MiB");

@@ -42,7 +42,7 @@ impl Peer {
     pub fn name(&self) -> &'static str {
         match self.api {
             Api::OpenCl => "CLIntercept",
-            Api::LevelZero => "unitrace",
+            Api::LevelZero | Api::Npu => "unitrace",
         }
     }
 
@@ -55,7 +55,7 @@ impl Peer {
                 .args(["-q", "-ccl"])
                 .args(device_timing.then_some("-cdt"))
                 .arg("--dump-dir"),
-            Api::LevelZero => command
+            Api::LevelZero | Api::Npu => command
                 .arg("--chrome-call-logging")
                 .args(device_timing.then_some("--chrome-kernel-logging"))
                 .arg("--output-dir-path"),

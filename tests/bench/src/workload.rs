@@ -11,12 +11,14 @@ use serde::Deserialize;
 use crate::process;
 
 /// Embedded, so that the benchmark runs where there is no checkout.
-const SOURCES: [(&str, &str); 6] = [
+const SOURCES: [(&str, &str); 8] = [
     ("arguments.h", include_str!("../workloads/arguments.h")),
     ("floor.c", include_str!("../workloads/floor.c")),
     ("harness.c", include_str!("../workloads/harness.c")),
     ("harness.h", include_str!("../workloads/harness.h")),
     ("level_zero.c", include_str!("../workloads/level_zero.c")),
+    ("npu.c", include_str!("../workloads/npu.c")),
+    ("npu_client.h", include_str!("../../clients/npu_client.h")),
     ("opencl.c", include_str!("../workloads/opencl.c")),
 ];
 
@@ -24,6 +26,8 @@ const SOURCES: [(&str, &str); 6] = [
 pub enum Api {
     OpenCl,
     LevelZero,
+    /// Level Zero with the graph extension.
+    Npu,
 }
 
 struct Binary {
@@ -36,6 +40,7 @@ const FLOOR: Binary =
 const OPENCL: Binary = Binary { name: "opencl", inputs: &["harness.c", "opencl.c", "-lOpenCL"] };
 const LEVEL_ZERO: Binary =
     Binary { name: "level-zero", inputs: &["harness.c", "level_zero.c", "-lze_loader"] };
+const NPU: Binary = Binary { name: "npu", inputs: &["harness.c", "npu.c", "-lze_loader"] };
 
 /// A folder of sources, in which each binary is compiled when it is first needed.
 pub struct Workloads {
@@ -52,7 +57,7 @@ impl Workloads {
             if fs::read_to_string(&path).is_ok_and(|stored| stored == text) {
                 continue;
             }
-            for binary in [FLOOR, OPENCL, LEVEL_ZERO] {
+            for binary in [FLOOR, OPENCL, LEVEL_ZERO, NPU] {
                 let stale = folder.join(binary.name);
                 if stale.exists() {
                     fs::remove_file(stale)?;
@@ -71,6 +76,7 @@ impl Workloads {
         self.compiled(match api {
             Api::OpenCl => &OPENCL,
             Api::LevelZero => &LEVEL_ZERO,
+            Api::Npu => &NPU,
         })
     }
 

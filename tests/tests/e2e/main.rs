@@ -8,6 +8,7 @@ mod export;
 mod facts;
 mod hiding;
 mod level_zero;
+mod npu;
 mod output;
 mod processes;
 mod real_programs;

@@ -1,6 +1,7 @@
 //! `xputrace demo`: traces a small built-in program, and shows what comes of it.
 
 mod level_zero;
+mod npu;
 mod opencl;
 pub mod program;
 mod symbols;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use xputrace_format::npu::LAYERS_VARIABLE;
 
 use super::{export, summary};
 use crate::launch::{Destination, Recording, TRACER, Via};
@@ -30,22 +32,38 @@ pub struct Options {
     /// Use the built-in software driver, even if there is a real device
     #[arg(long)]
     software: bool,
+    /// Show a language model's prefill and decode steps, on the software driver as an NPU
+    #[arg(long)]
+    npu: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let recording = Recording::begin(&options.destination, Path::new("demo"))?;
     let real = [Backend::OpenclGpu, Backend::LevelZeroGpu, Backend::OpenclAny];
-    let mut real = real.into_iter().filter(|_| !options.software);
+    let mut real = real.into_iter().filter(|_| !options.software && !options.npu);
     let found = real.find_map(|backend| Some((backend, probe(backend)?)));
     let (backend, device) = found.unwrap_or_else(|| {
+        if options.npu {
+            return (
+                Backend::SoftwareNpu,
+                "the built-in software NPU, whose times are made up".into(),
+            );
+        }
         (Backend::Software, "the built-in software driver, which runs Level Zero on the CPU".into())
     });
     super::to_stdout(|out| writeln!(out, "Tracing a small program on {}.", Escaped(&device)))?;
 
     let mut command = child(backend)?;
     recording.apply(&mut command, &TRACER.unpack()?, Via::Preload)?;
+    if options.npu {
+        command.env("ZE_SOFTWARE_NPU", "1").env(LAYERS_VARIABLE, "1");
+    }
     let status = command.status().context("cannot start the demo program")?;
-    let remedy = if backend == Backend::Software { "" } else { "; --software needs no driver" };
+    let remedy = if options.npu || backend == Backend::Software {
+        ""
+    } else {
+        "; --software needs no driver"
+    };
     ensure!(status.success(), "the demo program failed ({status}){remedy}");
     let folder = recording.finish().context("the demo program left no trace")?;
 

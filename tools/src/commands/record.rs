@@ -8,6 +8,8 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
+use clap::builder::FalseyValueParser;
+use xputrace_format::npu::LAYERS_VARIABLE;
 
 use super::summary;
 use crate::launch::{self, Destination, Recording, Refusal, TRACER, Via};
@@ -30,6 +32,9 @@ pub struct Options {
         hide_env_values = true
     )]
     via: Via,
+    /// Time an NPU graph's layers. Each graph is then compiled twice, and held twice in memory
+    #[arg(long, env = LAYERS_VARIABLE, hide_env_values = true, value_parser = FalseyValueParser::new())]
+    npu_layers: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -42,6 +47,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let recording = match Recording::begin(&options.destination, program) {
         Ok(recording) => {
             recording.apply(&mut command, &TRACER.unpack()?, options.via)?;
+            command.envs(options.npu_layers.then_some((LAYERS_VARIABLE, "1")));
             Some(recording)
         }
         // The program may have waited hours for its turn, and matters more than its trace.

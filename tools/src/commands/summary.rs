@@ -4,6 +4,7 @@
 
 mod fact_tables;
 mod facts;
+mod npu;
 mod report;
 mod stack;
 mod tables;
@@ -38,7 +39,8 @@ pub fn run(options: &Options) -> Result<()> {
 pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
     let report = Report::of(trace);
     stack::write(out, &report.processes)?;
-    tables::write(out, &report)
+    tables::write(out, &report)?;
+    report.npu.iter().try_for_each(|npu| npu::text::write(out, npu))
 }
 
 fn write_json(out: &mut impl Write, trace: &Trace) -> io::Result<()> {

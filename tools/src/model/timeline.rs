@@ -83,8 +83,8 @@ pub fn encode(
 
         let mut queues = device::Queues::new(process, &threads, &coverage, &mut ids);
         let mut piece = Vec::new();
-        process.for_each_device_command(|command| {
-            queues.add(&command, &mut |item| encoding.encode(item, &mut piece));
+        process.for_each_command_with_parts(|command, parts| {
+            queues.add(&command, parts, &mut |item| encoding.encode(item, &mut piece));
             if piece.len() >= PIECE_BYTES {
                 emit(&piece)?;
                 piece.clear();

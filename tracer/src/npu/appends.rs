@@ -1,7 +1,7 @@
 //! Putting a graph in a list, between two timestamps where that changes nothing for the program.
 
 use xputrace_format::note::Category;
-use ze_sys::ZE_RESULT_NOT_READY;
+use xputrace_format::npu::SETUP_PREFIX;
 
 use super::layers::Profile;
 use super::runs::{self, Site};
@@ -52,11 +52,7 @@ pub unsafe fn graph(
     let Some((changed, mut site, is_immediate)) = planned else { return call(given) };
     if is_immediate {
         // Each append waits for the one before, so an end stamp would block the caller.
-        // SAFETY: the driver is about to use the same event.
-        let event = Handle(given.signal as usize).non_null().filter(
-            |&event| unsafe { context.next.zeEventQueryStatus(event) } == ZE_RESULT_NOT_READY,
-        );
-        return runs::append_immediate(context, list, site, event, || call(changed));
+        return runs::append_immediate(context, list, site, || call(changed));
     }
     let mut result = call(changed);
     if let Some(pair) = site.pair.filter(|_| succeeded(result)) {
@@ -139,8 +135,10 @@ impl State {
         let (mut label, mut profile) = (known.label, None);
         match (given.query, known.twin) {
             (None, twin) => {
-                label = timing
-                    .label(Category::GraphSetup, format!("initialise {}", known.name).as_bytes());
+                label = timing.label(
+                    Category::GraphSetup,
+                    format!("{SETUP_PREFIX}{}", known.name).as_bytes(),
+                );
                 // SAFETY: the list is live and the twin is ours. Only a driver that needs this
                 // command for the graph gets here, and it needs it for the twin too.
                 twin.map(|twin| unsafe {
@@ -170,7 +168,15 @@ impl State {
         if pair.is_some() {
             (changed.signal, changed.waits) = (0, NO_WAITS);
         }
-        let site = Site::new(handle, label, context.call.moment(), pair, profile);
+        let appended_by = (!is_immediate).then(|| context.call.moment());
+        let site = Site {
+            list: handle,
+            label,
+            appended_by,
+            signal: Handle(given.signal as usize),
+            pair,
+            profile,
+        };
         Some((changed, site, is_immediate))
     }
 }

@@ -8,6 +8,7 @@ use xputrace_format::npu::Bounded;
 use xputrace_format::{
     Command, DeviceId, DeviceRecord, DeviceTicks, Finished, LabelId, Moment, QueueId, UntimedReason,
 };
+use ze_sys::ZE_RESULT_NOT_READY;
 
 use super::layers::Profile;
 use super::stamps::Pair;
@@ -21,6 +22,8 @@ use crate::timing::{Harvest, Timing};
 
 /// Beyond this, the oldest run whose end nothing has shown is given up.
 const MAX_PENDING: usize = 1 << 16;
+/// With more runs pending, a submission looks through them only to save their stamps.
+const FEW_PENDING: usize = 16;
 
 /// Counts the submissions that drivers have accepted. A wait covers those from before it began.
 static ACCEPTED: AtomicU64 = AtomicU64::new(0);
@@ -30,25 +33,17 @@ pub(super) type SiteId = u64;
 /// A graph's place in a list.
 #[derive(Clone, Copy)]
 pub(super) struct Site {
-    list: Handle,
-    label: LabelId,
+    pub list: Handle,
+    pub label: LabelId,
     /// `None` on an immediate list, where the site lasts for one run.
-    appended_by: Option<Moment>,
+    pub appended_by: Option<Moment>,
+    /// The program's event for its end, or null.
+    pub signal: Handle,
     pub pair: Option<Pair>,
     pub profile: Option<Profile>,
 }
 
 impl Site {
-    pub fn new(
-        list: Handle,
-        label: LabelId,
-        appended_by: Moment,
-        pair: Option<Pair>,
-        profile: Option<Profile>,
-    ) -> Self {
-        Self { list, label, appended_by: Some(appended_by), pair, profile }
-    }
-
     /// What a run of it writes to: its stamps, and its query.
     fn outputs(&self) -> [Option<usize>; 2] {
         [self.pair.map(|pair| pair.0), self.profile.map(|profile| profile.query.0)]
@@ -60,11 +55,9 @@ struct Run {
     command: Command,
     /// Its place in [`ACCEPTED`].
     accepted: u64,
-    /// A successful wait for one of these shows that it has ended: its queue, and a fence or event.
-    ended_by: [Handle; 2],
+    /// A successful wait for one of these shows that it has ended: its queue, fence and event.
+    ended_by: [Handle; 3],
     outputs: [Option<usize>; 2],
-    /// The end stamp as it was before this run.
-    stale_end: DeviceTicks,
 }
 
 /// The unfinished runs that write to one output. Once there were two, its contents are nobody's.
@@ -72,6 +65,8 @@ struct Run {
 struct Writers {
     count: u32,
     have_overlapped: bool,
+    /// For stamps: the end as it was last seen. Each change shows that one more run has ended.
+    last_end: DeviceTicks,
 }
 
 #[derive(Default)]
@@ -125,12 +120,11 @@ pub(super) fn append_immediate(
     context: Context,
     list: Handle,
     site: Site,
-    event: Option<Handle>,
     call: impl FnOnce() -> u64,
 ) -> u64 {
     let run = with_state(|state, timing| {
-        let site = state.runs.add_site(Site { appended_by: None, ..site });
-        state.begin(timing, context, site, [list, event.unwrap_or(list)])
+        let site = state.runs.add_site(site);
+        state.begin(timing, context, site, [list, Handle::NULL])
     });
     let result = call();
     with_state(|state, timing| {
@@ -203,7 +197,7 @@ impl Runs {
     pub fn forget_queue(&mut self, queue: Handle) {
         self.queues.remove(&queue);
         for run in self.pending.iter_mut().filter(|run| run.ended_by[0] == queue) {
-            run.ended_by = [Handle::NULL; 2];
+            run.ended_by = [Handle::NULL; 3];
         }
     }
 
@@ -211,6 +205,12 @@ impl Runs {
         output
             .and_then(|output| self.writers.get(&output))
             .is_some_and(|writers| !writers.have_overlapped)
+    }
+
+    /// Runs are asked in order, so a change goes to the oldest.
+    fn take_fresh_stamps(&mut self, pair: Pair) -> Option<[DeviceTicks; 2]> {
+        let (writers, [start, end]) = (self.writers.get_mut(&pair.0)?, pair.read());
+        (std::mem::replace(&mut writers.last_end, end) != end).then_some([start, end])
     }
 
     fn retire(&mut self, run: &Run) {
@@ -248,16 +248,26 @@ impl State {
         timing: &Timing,
         context: Context,
         id: SiteId,
-        ended_by: [Handle; 2],
+        [queue, fence]: [Handle; 2],
     ) -> Option<Run> {
         let site = *self.runs.sites.get(&id)?;
         let outputs = site.outputs();
-        let can_be_read = |output| self.runs.has_to_itself(output);
-        if outputs.into_iter().any(can_be_read) {
+        let is_worth_a_look = |output: &usize| {
+            let writers = self.runs.writers.get(output);
+            writers.is_some_and(|writers| {
+                !writers.have_overlapped || self.runs.pending.len() <= FEW_PENDING
+            })
+        };
+        if outputs.iter().flatten().any(is_worth_a_look) {
             self.collect(timing);
         }
+        let last_end = site.pair.map(|pair| pair.read()[1]).unwrap_or_default();
         for &output in outputs.iter().flatten() {
-            let writers = self.runs.writers.entry(output).or_default();
+            let writers = self
+                .runs
+                .writers
+                .entry(output)
+                .or_insert(Writers { last_end, ..Writers::default() });
             writers.count += 1;
             writers.have_overlapped |= writers.count > 1;
         }
@@ -266,8 +276,15 @@ impl State {
             submitted_by: context.call.moment(),
             ..Command::default()
         };
-        let stale_end = site.pair.map(|pair| pair.read()[1]).unwrap_or_default();
-        Some(Run { site: id, command, accepted: 0, ended_by, outputs, stale_end })
+        // An event tells of this run only if it is not set yet, and no other run will set it.
+        let event = site.signal.non_null().filter(|&event| {
+            site.pair.is_none()
+                && !self.runs.pending.iter().any(|run| run.ended_by[2] == event)
+                // SAFETY: the driver is about to use the same event.
+                && unsafe { context.next.zeEventQueryStatus(event) } == ZE_RESULT_NOT_READY
+        });
+        let ended_by = [queue, fence, event.unwrap_or_default()];
+        Some(Run { site: id, command, accepted: 0, ended_by, outputs })
     }
 
     fn submitted(
@@ -327,18 +344,17 @@ impl State {
         let Some(&Site { pair, profile, appended_by, .. }) = self.runs.sites.get(&run.site) else {
             return true;
         };
+        let fresh = pair.and_then(|pair| self.runs.take_fresh_stamps(pair));
+        if fresh.is_none() && sign == Sign::None {
+            return false;
+        }
         let stamps = match pair {
             None => Err(UntimedReason::WouldInterfere),
             Some(_) if !self.runs.has_to_itself(run.outputs[0]) => Err(UntimedReason::Overwritten),
-            Some(pair) => Some(pair.read())
-                .filter(|&[start, end]| end != run.stale_end && start.0 != 0)
-                .ok_or(UntimedReason::NoStamps),
+            Some(_) => fresh.filter(|[start, _]| start.0 != 0).ok_or(UntimedReason::NoStamps),
         };
-        if stamps.is_err() && sign == Sign::None {
-            return false;
-        }
         let (command, seen) = (run.command, clock::now());
-        let has_ended = stamps.is_ok() || sign == Sign::Ended;
+        let has_ended = fresh.is_some() || sign == Sign::Ended;
         if let Some(profile) =
             profile.filter(|_| has_ended && self.runs.has_to_itself(run.outputs[1]))
         {

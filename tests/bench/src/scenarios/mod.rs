@@ -5,6 +5,7 @@ mod clpeak;
 mod launches;
 mod loop_cost;
 mod memory;
+mod npu;
 mod start;
 mod sustained;
 
@@ -13,11 +14,11 @@ use anyhow::{Result, ensure};
 use crate::markdown::Table;
 use crate::runner::Runner;
 use crate::target::Verdict;
-use crate::workload::Api::{self, LevelZero, OpenCl};
+use crate::workload::Api::{self, LevelZero, Npu, OpenCl};
 
 type Measure = fn(&Runner, Api) -> Result<Findings>;
 
-const ALL: [(&str, Api, Measure); 14] = [
+const ALL: [(&str, Api, Measure); 17] = [
     ("opencl-calls", OpenCl, calls::on_one_thread),
     ("opencl-threads", OpenCl, calls::on_many_threads),
     ("opencl-sustained", OpenCl, sustained::measure),
@@ -32,6 +33,9 @@ const ALL: [(&str, Api, Measure); 14] = [
     ("level-zero-replayed-launches", LevelZero, launches::replayed),
     ("level-zero-memory", LevelZero, memory::measure),
     ("level-zero-start", LevelZero, start::measure),
+    ("npu-calls", Npu, npu::graph_calls),
+    ("npu-inferences", Npu, npu::inferences),
+    ("npu-load", Npu, npu::load),
 ];
 
 pub struct Scenario {

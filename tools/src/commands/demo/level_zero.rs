@@ -23,6 +23,7 @@ macro_rules! create {
         object
     }};
 }
+pub(super) use create;
 
 /// A descriptor, with the fields that are not zero.
 macro_rules! described {
@@ -30,6 +31,7 @@ macro_rules! described {
         $type { stype: $stype, $($field: $value,)* ..Default::default() }
     };
 }
+pub(super) use described;
 
 pub struct Device {
     driver: ze_driver_handle_t,

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Result, ensure};
 
-use super::{level_zero, opencl, symbols};
+use super::{level_zero, npu, opencl, symbols};
 use crate::launch::SOFTWARE_DRIVER;
 
 pub const SUBCOMMAND: &str = "demo-program";
@@ -26,6 +26,7 @@ pub(super) enum Backend {
     LevelZeroGpu,
     OpenclAny,
     Software,
+    SoftwareNpu,
 }
 
 #[derive(clap::Args)]
@@ -69,8 +70,11 @@ pub fn run(options: &Options) -> Result<()> {
             symbols::load(c"libze_loader.so.1")?;
             run_on(level_zero::find(None)?, options)
         }
-        Backend::Software => {
+        Backend::Software | Backend::SoftwareNpu => {
             symbols::load(&CString::new(SOFTWARE_DRIVER.unpack()?.into_os_string().into_vec())?)?;
+            if options.backend == Backend::SoftwareNpu {
+                return npu::run();
+            }
             run_on(level_zero::find(Some("vector_add add\nscale scale\n"))?, options)
         }
     }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use xputrace_format::note::{self, Category, Device, Library, Loader};
 
 use super::facts::{Flow, KernelRow, Memory, MemoryRow, ModuleRow, Modules, Variant};
+use super::npu;
 use super::tally::{CallTally, CommandTally, HostTally, Launch};
 use crate::model::{Lengths, Process, Trace, Untimed};
 
@@ -28,6 +29,8 @@ pub struct Report<'t> {
     pub pending: Vec<Shortfall<'t>>,
     pub untimed: Vec<Shortfall<'t>>,
     pub unfinished: Vec<Unfinished<'t>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub npu: Option<npu::Report<'t>>,
     pub processes: Vec<Stack<'t>>,
     warnings: Vec<String>,
 }
@@ -162,6 +165,7 @@ impl<'t> Report<'t> {
 
         let mut report = Self { version: JSON_VERSION, ..Self::default() };
         let (mut modules, mut memory) = (Modules::default(), Memory::default());
+        report.npu = npu::Report::of(trace);
         let mut calls = BTreeMap::<_, CallTally>::new();
         let mut commands = HashMap::<_, CommandTally>::new();
         for (process, (host, device)) in trace.processes().iter().zip(tallies) {

@@ -1,7 +1,10 @@
 //! The tracks of a process's device queues, and the commands on them.
 
+mod parts;
+
 use std::collections::BTreeMap;
 
+use xputrace_format::npu::{Part, PartKind};
 use xputrace_format::{Moment, QueueId, Value, Work};
 
 use super::lanes::Lanes;
@@ -22,6 +25,7 @@ pub struct Queues<'a> {
 #[derive(Default)]
 struct Queue {
     lanes: Lanes,
+    part_lanes: BTreeMap<PartKind, Lanes>,
     tids: BTreeMap<Row, u32>,
     spare_tids: Vec<u32>,
 }
@@ -29,6 +33,9 @@ struct Queue {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Row {
     Lane(usize),
+    /// The host's bounds on commands that have no stamps.
+    Bounded(usize),
+    Part(PartKind, usize),
     /// Marks, at the time of their submission, the commands that cannot be drawn.
     NotTimed,
 }
@@ -43,17 +50,24 @@ impl<'a> Queues<'a> {
         Self { process, threads, coverage, ids, queues: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, found: &DeviceCommand, put: &mut impl FnMut(Item)) {
+    pub fn add(&mut self, found: &DeviceCommand, parts: &[Part], put: &mut impl FnMut(Item)) {
         let (command, (name, _)) = (found.command, self.process.label(found.command.label));
         let mut details = Vec::with_capacity(16);
         details.push(("queue", Value::Unsigned(command.queue.0.into())));
         details.push(("sequence", Value::Unsigned(command.sequence)));
         describe_work(found.work, &mut details);
         super::facts::describe_command(self.process, found, &mut details);
+        if let Some(end) = found.ended_by {
+            let start = self.process.time(command.submitted_by.at);
+            details.push(("timing", Value::Named("bounded by the host")));
+            let slice = self.add_timed(found, start, end.since(start), &details, put);
+            return self.add_parts(parts, slice, put);
+        }
         let category = match found.outcome {
             Outcome::Timed { duration, placement: Some(placement) } => {
                 describe_stages(placement, &mut details);
-                return self.add_timed(found, placement.start, duration, &details, put);
+                let slice = self.add_timed(found, placement.start, duration, &details, put);
+                return self.add_parts(parts, slice, put);
             }
             Outcome::Timed { duration, placement: None } => {
                 details.push(("duration_ns", Value::Unsigned(duration)));
@@ -83,10 +97,14 @@ impl<'a> Queues<'a> {
         duration: u64,
         details: &[(&str, Value)],
         put: &mut impl FnMut(Item),
-    ) {
+    ) -> (Track, Time, u64) {
         let command = found.command;
         let lane = self.queues.entry(command.queue).or_default().lanes.place(start, duration);
-        let track = self.track(command.queue, Row::Lane(lane), put);
+        let track = self.track(
+            command.queue,
+            found.ended_by.map_or(Row::Lane(lane), |_| Row::Bounded(lane)),
+            put,
+        );
         put(Item::Slice(Slice {
             track,
             category: "device",
@@ -103,6 +121,7 @@ impl<'a> Queues<'a> {
                 put(Item::Flow { id: self.ids.flow(), name, from, to: (track, start) });
             }
         }
+        (track, start, duration)
     }
 
     /// `None` if the call was lost.
@@ -136,6 +155,10 @@ fn track_name(process: &Process, id: QueueId, row: Row) -> String {
     let row = match row {
         Row::Lane(0) => String::new(),
         Row::Lane(lane) => format!(", lane {}", lane + 1),
+        Row::Bounded(0) => ", bounded by the host".into(),
+        Row::Bounded(lane) => format!(", bounded by the host, lane {}", lane + 1),
+        Row::Part(kind, 0) => format!(", {}", parts::kind_name(kind)),
+        Row::Part(kind, lane) => format!(", {} {}", parts::kind_name(kind), lane + 1),
         Row::NotTimed => ", not timed".into(),
     };
     // Viewers cut long names short, and devices have long names.

@@ -1,0 +1,194 @@
+//! A graph's life, and the times of its inferences against the driver's own record.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use xputrace_format::DeviceRecord;
+use xputrace_tests::{Export, Sandbox, Trace, client, product};
+
+use super::{TRUTH, on_npu, only_graph, scenario, truly_ran};
+
+fn number(line: &Value, key: &str) -> u64 {
+    line[key].as_u64().unwrap()
+}
+
+/// Each recorded inference must lie around its own true one, and touch no other.
+#[track_caller]
+fn assert_stamped(sandbox: &Sandbox, trace: &Trace, count: usize) {
+    let (records, truth) = (trace.records(), truly_ran(sandbox, "inference"));
+    let mut finished = records.finished();
+    finished.retain(|finished| records.name(&finished.command).starts_with("x[1x8] -> y #"));
+    assert_eq!((finished.len(), truth.len()), (count, count));
+    let mut previous_end = 0;
+    for (finished, truth) in finished.iter().zip(&truth) {
+        let (start, end) = (number(truth, "start_tick"), number(truth, "end_tick"));
+        assert!(
+            [previous_end, finished.start.0, start, end, finished.end.0].is_sorted(),
+            "{finished:?} {truth}"
+        );
+        previous_end = finished.end.0;
+        assert_eq!(
+            records.call_at(finished.command.submitted_by).name,
+            "zeCommandQueueExecuteCommandLists"
+        );
+        assert_eq!(records.call_at(finished.appended_by.unwrap()).name, "zeAppendGraphExecute");
+    }
+}
+
+/// Each bound must hold its true inference.
+#[track_caller]
+fn assert_bounded(sandbox: &Sandbox, trace: &Trace, count: usize) {
+    let (records, truth) = (trace.records(), truly_ran(sandbox, "inference"));
+    let bounded = Vec::from_iter(records.device.iter().filter_map(|record| match record {
+        DeviceRecord::Bounded(bounded) => Some(bounded),
+        _ => None,
+    }));
+    assert_eq!(bounded.len(), count);
+    for bounded in bounded {
+        let truth = &truth[bounded.command.sequence as usize];
+        let [from, to] = [bounded.command.submitted_by.at, bounded.seen]
+            .map(|ticks| records.definitions().clock.nanos(ticks).0);
+        // The tracer's clock is fitted to the system's, to within a microsecond or so.
+        assert!(from <= number(truth, "start_ns") + 5_000 && number(truth, "end_ns") <= to + 5_000);
+    }
+    assert_eq!(only_graph(&trace.summary())["host_bounded"], count);
+    let export = trace.export();
+    let marked = export
+        .slices("device")
+        .into_iter()
+        .filter(|slice| slice["args"]["timing"] == "bounded by the host");
+    assert_eq!(marked.count(), count);
+}
+
+#[test]
+fn a_graph_has_one_name_whether_compiled_cached_or_loaded() {
+    for version in ["1.4", "1.18"] {
+        let sandbox = Sandbox::new();
+        let graph_of = |name| {
+            let mut program = scenario(&sandbox, name);
+            program.env("ZE_SOFTWARE_NPU_CACHE", ".").env("ZE_SOFTWARE_GRAPH_VERSION", version);
+            only_graph(&program.trace().1.summary()).clone()
+        };
+        let [first, second, loaded] = ["compiled", "compiled", "from_blob"].map(graph_of);
+        assert_eq!(
+            [&first, &second, &loaded].map(|graph| &graph["origin"]),
+            ["compiled", "cache", "blob"]
+        );
+        assert_eq!(
+            [&second["name"], &loaded["name"], &second["hash"]],
+            [&first["name"], &first["name"], &first["hash"]]
+        );
+        assert_ne!(loaded["hash"], first["hash"]);
+        assert_eq!(loaded["bytes"], fs::metadata(sandbox.path().join("blob")).unwrap().len());
+        assert_eq!(
+            [&first["build_flags"], &first["compiler_version"]],
+            ["--config A=\"1\"", "7.4"]
+        );
+        let output = json!({"name": "y", "is_output": true, "shape": [1, 8], "precision": "u32"});
+        assert_eq!((&first["arguments"][1], &first["count"]), (&output, &json!(5)));
+        for time in ["build_ns", "initialize_ns", "first_ns", "p50_ns", "p99_ns", "gap_ns"] {
+            assert!(first[time].is_u64(), "{version}: {time}");
+        }
+    }
+}
+
+#[test]
+fn refused_calls_keep_their_results_and_a_failed_build_its_log() {
+    for layers in ["0", "1"] {
+        let sandbox = Sandbox::new();
+        let (output, trace) =
+            scenario(&sandbox, "refused").env("XPUTRACE_NPU_LAYERS", layers).trace_unchanged();
+        assert!(output.stdout.lines().all(|result| result.starts_with("0x78")), "{output:?}");
+        let summary = trace.summary();
+        for build in 0..2 {
+            let log = &summary["npu"]["failed_builds"][build]["build_log"];
+            assert_eq!(log, "line 1: cannot compile `no such thing`\n");
+        }
+        assert_eq!(only_graph(&summary)["count"], 0);
+        assert!(truly_ran(&sandbox, "inference").is_empty());
+    }
+}
+
+#[test]
+fn a_list_that_is_changed_and_run_again_gives_every_inference() {
+    for layers in ["0", "1"] {
+        let sandbox = Sandbox::new();
+        let mut program =
+            sandbox.command(client("npu_inference").arg(&product().software_driver).build());
+        let (_, trace) = on_npu(&mut program)
+            .arg("mutated")
+            .env("XPUTRACE_NPU_LAYERS", layers)
+            .trace_unchanged();
+        assert_stamped(&sandbox, &trace, 2000);
+        let export = trace.export();
+        let flows =
+            export.events.iter().filter(|event| event["ph"] == "f" && event["name"] == "submit");
+        assert_eq!((export.slices("device").len(), flows.count()), (2000, 2000));
+    }
+}
+
+#[test]
+fn stamps_stay_between_a_graphs_events() {
+    let sandbox = Sandbox::new();
+    let (_, trace) = scenario(&sandbox, "with_events").trace_unchanged();
+    assert_stamped(&sandbox, &trace, 1);
+    let (stamps, export) = (truly_ran(&sandbox, "write_timestamp"), trace.export());
+    assert!(stamps[1]["signal"].is_string(), "the event must come after the last stamp");
+    assert!(number(&stamps[0], "start_ns") - number(&stamps[0], "submit_ns") >= 20_000_000);
+    let calls = export.slices("api");
+    let submit = calls.iter().find(|call| call["name"] == "zeCommandQueueExecuteCommandLists");
+    assert!(Export::span(submit.unwrap()).0 <= Export::span(export.slices("device")[0]).0);
+}
+
+#[test]
+fn an_immediate_list_gets_no_stamps_and_is_bounded_by_the_host() {
+    let sandbox = Sandbox::new();
+    let (_, trace) = scenario(&sandbox, "immediate").trace_unchanged();
+    assert!(truly_ran(&sandbox, "write_timestamp").is_empty());
+    assert_bounded(&sandbox, &trace, 3);
+}
+
+#[test]
+fn executions_that_share_stamps_are_bounded_until_one_runs_alone() {
+    let sandbox = Sandbox::new();
+    let (_, trace) = scenario(&sandbox, "overlapping").trace_unchanged();
+    assert_bounded(&sandbox, &trace, 20);
+    assert_eq!(trace.summary().total("device_commands"), 1);
+}
+
+#[test]
+fn a_driver_that_refuses_stamps_still_runs_the_graph_and_sets_its_event() {
+    for (fault, name, count) in
+        [("@1", "compiled", 5), ("@2", "compiled", 5), ("@2", "with_events", 1)]
+    {
+        let sandbox = Sandbox::new();
+        let mut program = scenario(&sandbox, name);
+        program.env("ZE_SOFTWARE_FAIL", format!("zeCommandListAppendWriteGlobalTimestamp{fault}"));
+        assert_bounded(&sandbox, &program.trace_unchanged().1, count);
+    }
+}
+
+#[test]
+fn a_gpu_and_an_npu_are_timed_side_by_side() {
+    let sandbox = Sandbox::new();
+    let (gpu, npu) = (&product().software_driver, sandbox.path().join("libze_npu.so"));
+    fs::copy(gpu, &npu).unwrap();
+    let mut program = sandbox.command(client("npu_inference").level_zero().build());
+    program.env("ZE_ENABLE_ALT_DRIVERS", format!("{},{}", gpu.display(), npu.display()));
+    let (_, trace) = program.env("ZE_SOFTWARE_TRUTH", TRUTH).arg("beside_gpu").trace_unchanged();
+    assert_stamped(&sandbox, &trace, 5);
+    assert_eq!(trace.summary().commands("zeCommandListAppendMemoryCopy"), 1);
+}
+
+#[test]
+fn the_demo_shows_a_prefill_and_the_steps_after_it() {
+    let sandbox = Sandbox::new();
+    let output = sandbox.xputrace().args(["demo", "--npu", "-o", "demo"]).succeed();
+    assert!(output.stdout.contains("repeated a sequence of 5 inferences 16 times"), "{output:?}");
+    let summary = sandbox.trace("demo").summary();
+    let steps = &summary["npu"]["steps"][0];
+    let latencies = steps["latencies_ns"].as_array().unwrap();
+    assert_eq!((number(steps, "lead_in"), latencies.len()), (1, 15));
+    let seconds = latencies.iter().map(|nanos| nanos.as_f64().unwrap() / 1e9).sum::<f64>();
+    assert!((steps["steps_per_second"].as_f64().unwrap() * seconds - 15.0).abs() < 1e-6);
+}

@@ -1,0 +1,90 @@
+//! The times of layers and tasks, and what asking for them must leave alone.
+
+use serde_json::json;
+use xputrace_tests::{Export, Sandbox, Trace, client};
+
+use super::{on_npu, only_graph, scenario, summary_text, truly_ran};
+
+#[track_caller]
+fn assert_has_layers(trace: &Trace, profiling: &str) {
+    let summary = trace.summary();
+    let graph = only_graph(&summary);
+    assert_eq!(
+        (&graph["profiling"], &graph["profiled_inferences"]),
+        (&json!(profiling), &json!(5))
+    );
+    let first = json!({"name": "first", "type": "Convolution", "total_ns": 200_000, "dpu_ns": 150_000, "dma_ns": 50_000, "software_ns": 0});
+    assert_eq!(graph["layers"][0], first);
+
+    let export = trace.export();
+    let (mut inferences, layers, tasks) =
+        (export.slices("device"), export.slices("layer"), export.slices("task"));
+    inferences.retain(|slice| slice["name"] == graph["name"]);
+    assert_eq!((inferences.len(), layers.len(), tasks.len()), (5, 10, 15));
+    for (inference, (layers, tasks)) in inferences.iter().zip(layers.chunks(2).zip(tasks.chunks(3)))
+    {
+        let (start, end) = Export::span(inference);
+        let spans = layers.iter().chain(tasks).map(|part| Export::span(part));
+        let micros =
+            Vec::from_iter(spans.map(|(from, to)| ((from - start) / 1000, (to - start) / 1000)));
+        assert_eq!(micros, [(0, 40), (40, 60), (0, 10), (10, 40), (40, 60)]);
+        assert!(layers[0]["tid"] == inference["tid"] && Export::span(layers[0]).1 <= end);
+        assert!(tasks.iter().map(|task| &task["args"]["engine"]).eq(["DMA", "DPU", "software"]));
+    }
+}
+
+#[test]
+fn a_program_that_profiles_gets_layers_without_asking() {
+    for layers in ["0", "1"] {
+        let sandbox = Sandbox::new();
+        let (output, trace) =
+            scenario(&sandbox, "profiled").env("XPUTRACE_NPU_LAYERS", layers).trace_unchanged();
+        assert_eq!(output.stdout, "the query saw 5 runs\n");
+        assert_has_layers(&trace, "by_program");
+        assert_eq!(truly_ran(&sandbox, "inference").len(), 5);
+    }
+}
+
+#[test]
+fn a_build_for_layers_reaches_neither_cache() {
+    for version in ["1.5", "1.18"] {
+        let sandbox = Sandbox::new();
+        let settings = [("ZE_SOFTWARE_NPU_CACHE", "."), ("ZE_SOFTWARE_GRAPH_VERSION", version)];
+        let mut record = sandbox.xputrace();
+        on_npu(&mut record).args(["record", "--npu-layers", "-o", "layers", "--"]);
+        record.arg(client("npu_inference").level_zero().build()).arg("compiled");
+        settings
+            .iter()
+            .fold(&mut record, |record, (name, value)| record.env(name, value))
+            .succeed();
+        assert_has_layers(&sandbox.trace("layers"), "by_tracer");
+        assert!(truly_ran(&sandbox, "inference").iter().all(|run| run["profiled"] == true));
+
+        // The driver refuses to run a profiled blob without a query, and these give it none.
+        for name in ["from_blob", "compiled"] {
+            let mut untraced = scenario(&sandbox, name);
+            settings
+                .iter()
+                .fold(&mut untraced, |run, (name, value)| run.env(name, value))
+                .succeed();
+            assert_eq!(truly_ran(&sandbox, "inference").len(), 5);
+        }
+    }
+}
+
+#[test]
+fn the_summary_says_why_there_are_no_layers() {
+    let sandbox = Sandbox::new();
+    for (name, layers, (variable, value), reason) in [
+        ("compiled", "0", ("GRAPH_VERSION", "1.18"), "record with --npu-layers"),
+        ("from_blob", "1", ("GRAPH_VERSION", "1.18"), "a precompiled blob gives them only if"),
+        ("compiled", "1", ("GRAPH_VERSION", "1.4"), "needs version 1.5"),
+        ("compiled", "1", ("FAIL", "zeGraphProfilingPoolCreate"), "would not compile"),
+    ] {
+        let mut program = scenario(&sandbox, name);
+        program.env("XPUTRACE_NPU_LAYERS", layers).env(&format!("ZE_SOFTWARE_{variable}"), value);
+        let text = summary_text(&sandbox, &program.trace().1);
+        assert!(text.contains(reason), "{text}");
+        assert!(truly_ran(&sandbox, "inference").iter().all(|run| run["profiled"] == false));
+    }
+}
