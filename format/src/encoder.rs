@@ -5,20 +5,21 @@ use std::io;
 use crate::chunk::{self, ChunkHeader, Origin, Packer};
 use crate::columns::{Layout, Shape, TableWriter};
 use crate::note::Note;
-use crate::record::{self, Header, Tag};
+use crate::record::{self, CUT_SHORT, Header, Tag};
 use crate::ring::Checkpoint;
 use crate::{FunctionId, HostTicks, Malformed, ThreadId, device, event};
 
 /// A longer poll is stored as a plain call, so that a run always fits in a checkpoint.
 const MAX_POLL_WORDS: usize = 32;
-
-const CUT_SHORT: Malformed = Malformed("a ring record is cut short");
+/// How many open calls an exit looks past for its entry.
+const MAX_ABANDONED: usize = 64;
 
 /// What one chunk of a ring leaves to the next.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Carry {
     thread: ThreadId,
-    /// The `Enter` records of the calls that have not returned, outermost first.
+    /// The `Enter` records of the calls that have not returned, outermost first. An `Awaited` record
+    /// may follow each.
     open: Vec<Vec<u64>>,
     polls: Option<Run>,
     /// The latest time that the ring has shown.
@@ -37,6 +38,17 @@ struct Run {
 impl Carry {
     pub fn thread(&self) -> ThreadId {
         self.thread
+    }
+
+    /// The functions of the calls that it holds back.
+    pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
+        let open = self.open.iter().map(|enter| Header(enter[0]).payload());
+        open.chain(self.polls.as_ref().map(|run| run.function)).map(FunctionId)
+    }
+
+    /// How many calls it holds back.
+    pub fn calls(&self) -> u64 {
+        self.open.len() as u64 + self.polls.as_ref().map_or(0, |run| run.head[3])
     }
 
     /// Records that bring a fresh carry to this state. Of calls nested too deeply for a
@@ -138,6 +150,7 @@ impl Encoder {
                 && after.len() > beyond
                 && let Some((exit, exit_body, after)) = record::split_first(after)
                 && (exit.is(Tag::Exit) || exit.is(Tag::PollExit))
+                && exit.ends(header)
             {
                 rest = if exit.is(Tag::Exit)
                     && carry.polls.is_none()
@@ -270,8 +283,21 @@ impl Encoder {
             }
             (Tag::Exit | Tag::PollExit, _) => {
                 // An exit has no entry in a child that was forked inside a call.
-                if let Some(enter) = carry.open.pop() {
-                    self.add_call(carry, Header(enter[0]), &enter[1..], header, body)?;
+                let innermost = carry.open.iter().rev().take(MAX_ABANDONED + 1);
+                let abandoned =
+                    innermost.map(|enter| Header(enter[0])).position(|enter| header.ends(enter));
+                if let Some(abandoned @ 1..) = abandoned {
+                    self.abandon(carry, carry.open.len() - abandoned);
+                }
+                if let Some(records) = abandoned.and_then(|_| carry.open.pop()) {
+                    let (enter, enter_body, _) = record::split_first(&records).ok_or(CUT_SHORT)?;
+                    self.add_call(carry, enter, enter_body, header, body)?;
+                }
+            }
+            (Tag::Awaited, _) => {
+                let is_bare = |enter: &&mut Vec<u64>| enter.len() == Header(enter[0]).words();
+                if let Some(enter) = carry.open.last_mut().filter(is_bare) {
+                    enter.extend([header.word()].iter().chain(body));
                 }
             }
             (Tag::Thread, &[now]) => (carry.thread, carry.now) = (ThreadId(header.payload()), now),
@@ -331,15 +357,17 @@ impl Encoder {
 
     /// Stores all that was held back: the thread will add nothing more.
     pub fn close(&mut self, carry: &mut Carry) {
+        self.abandon(carry, 0);
+    }
+
+    /// Stores the open calls from that depth on as ones that never returned.
+    fn abandon(&mut self, carry: &mut Carry, depth: usize) {
         self.end_polls(carry);
-        for enter in carry.open.drain(..) {
+        for records in carry.open.drain(depth..) {
+            let (enter, awaited) = records.split_at(Header(records[0]).words());
             let times = self.span(enter[1], enter[1]);
-            self.events.push(
-                event::UNFINISHED,
-                Header(enter[0]).payload(),
-                2,
-                [&times, &enter[2..]],
-            );
+            let row = [&times, &enter[2..], awaited.get(1..).unwrap_or_default()];
+            self.events.push(event::UNFINISHED, Header(enter[0]).payload(), 2, row);
         }
     }
 

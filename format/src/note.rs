@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ring::Checkpoint;
 use crate::{
     DeviceId, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId, npu,
 };
@@ -36,6 +37,12 @@ pub enum Note {
     Extension(npu::Extension),
     Graph(npu::Graph),
     GraphInitialized(npu::Initialization),
+    /// What a ring is holding back, for when its `.rings` file does not outlast the process.
+    Checkpoint {
+        ring: u32,
+        #[serde(flatten)]
+        checkpoint: Checkpoint,
+    },
     /// Something that the user must know to trust the trace.
     Problem {
         text: String,

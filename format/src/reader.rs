@@ -4,6 +4,7 @@ mod arguments;
 mod clock;
 mod definitions;
 mod recovery;
+mod rings;
 mod scan;
 
 use std::fs::File;
@@ -14,6 +15,9 @@ use std::sync::Arc;
 pub use arguments::{Argument, DecodedCall, Schema, Value};
 pub use clock::HostClock;
 pub use definitions::Definitions;
+
+use rings::Rings;
+use scan::Scan;
 
 use crate::chunk::{self, ChunkHeader, FILE_HEADER_BYTES, FILE_MAGIC};
 use crate::columns::Table;
@@ -40,11 +44,19 @@ pub enum Warning {
     Damaged { bytes: u64 },
     #[error("it has no end, and no .rings file lies beside it, so its last records are missing")]
     NoEnd,
+    #[error("it has no end, and its rings were in memory, so its last 100 ms may be missing")]
+    RingsInMemory,
     #[error("the last records of a thread are missing: {0}")]
     RingUnreadable(String),
     #[error("{0} definitions cannot be understood")]
     BadNotes(u64),
+    #[error("its definitions are too large for a file of its size, and the later ones are ignored")]
+    TooManyNotes,
 }
+
+/// With the next, this bounds the memory for definitions, however well they compress.
+const FREE_NOTE_BYTES: u64 = 32 << 20;
+const NOTE_BYTES_PER_FILE_BYTE: u64 = 64;
 
 /// One process's part of a trace. It keeps no file open.
 pub struct TraceFile {
@@ -97,26 +109,23 @@ impl TraceFile {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let mut reader = ChunkReader::open(path)?;
         check_file_header(&mut reader.file)?;
-        let (mut chunks, mut damaged) = scan::find_chunks(&mut reader.file)?;
+        // Rings come first: whatever a running process has moved out of them is then in the file.
+        let rings = Rings::read(path);
+        let Scan { mut chunks, mut damaged, cut_off } = scan::find_chunks(&mut reader.file)?;
         let mut definitions = Definitions::default();
         let mut warnings = Vec::new();
 
-        let recovered = recovery::recover(path, &chunks, &mut definitions, &mut warnings);
-        let has_rings = recovered.is_some();
-        chunks.extend(recovered.into_iter().flatten());
-        for chunk in &chunks {
-            match reader.section(chunk, chunk::NOTES) {
-                Ok(notes) => definitions.add_note_lines(&notes.unwrap_or_default()),
-                Err(_) => damaged += chunk.bytes(),
-            }
-        }
+        damaged += reader.add_notes(&chunks, &mut definitions, &mut warnings);
+        let (recovered, is_whole) =
+            recovery::recover(rings, &mut chunks, &mut definitions, &mut warnings);
+        damaged += reader.add_notes(&recovered, &mut definitions, &mut warnings);
+        chunks.extend(recovered);
         definitions.finish();
 
+        // The records of a chunk that was being written are still in their ring.
+        damaged += if is_whole { 0 } else { cut_off };
         if damaged > 0 {
-            warnings.push(Warning::Damaged { bytes: damaged });
-        }
-        if definitions.end.is_none() && !has_rings {
-            warnings.push(Warning::NoEnd);
+            warnings.insert(0, Warning::Damaged { bytes: damaged });
         }
         if definitions.bad_notes > 0 {
             warnings.push(Warning::BadNotes(definitions.bad_notes));
@@ -172,7 +181,7 @@ pub struct ChunkReader {
 
 impl ChunkReader {
     fn open(path: &Path) -> io::Result<Self> {
-        let (file, decompressor) = (File::open(path)?, zstd::bulk::Decompressor::new()?);
+        let (file, decompressor) = (open_regular(path)?, zstd::bulk::Decompressor::new()?);
         Ok(Self { file, decompressor, stored: Vec::new() })
     }
 
@@ -190,6 +199,30 @@ impl ChunkReader {
         let table = Table::decode(&bytes, false)?;
         let rows = (0..table.len()).map(|index| table.row(index));
         Ok(rows.filter_map(|(shape, row)| DeviceRecord::from_row(shape, row)).collect())
+    }
+
+    /// Returns how many bytes are damaged.
+    fn add_notes(
+        &mut self,
+        chunks: &[Chunk],
+        definitions: &mut Definitions,
+        warnings: &mut Vec<Warning>,
+    ) -> u64 {
+        let stored: u64 = chunks.iter().map(Chunk::bytes).sum();
+        let (mut allowed, mut damaged) = (FREE_NOTE_BYTES + NOTE_BYTES_PER_FILE_BYTE * stored, 0);
+        for chunk in chunks {
+            let Ok(notes) = self.section(chunk, chunk::NOTES).map(Option::unwrap_or_default) else {
+                damaged += chunk.bytes();
+                continue;
+            };
+            let Some(left) = allowed.checked_sub(notes.len() as u64) else {
+                warnings.push(Warning::TooManyNotes);
+                break;
+            };
+            allowed = left;
+            definitions.add_note_lines(&notes);
+        }
+        damaged
     }
 
     fn section(&mut self, chunk: &Chunk, kind: u32) -> io::Result<Option<Vec<u8>>> {
@@ -211,6 +244,14 @@ impl ChunkReader {
         }
         Ok(None)
     }
+}
+
+/// Opening a pipe would wait for its other end.
+fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    File::open(path)
 }
 
 fn read_at(file: &mut File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {

@@ -10,6 +10,7 @@
 //! | `Stall` | | start, end |
 //! | `Loss` | | calls, device records |
 //! | `Polls` | function id | the row, with start and end in place of gap and duration |
+//! | `Awaited` | | a count, then the handles |
 
 use crate::Malformed;
 
@@ -20,7 +21,7 @@ pub const MAX_RECORD_WORDS: usize = u16::MAX as usize;
 #[repr(u16)]
 pub enum Tag {
     Enter = 1,
-    /// Ends the innermost open call.
+    /// Ends the innermost open call of its function.
     Exit = 2,
     /// An exit whose call may be folded into a run of identical ones.
     PollExit = 3,
@@ -34,9 +35,11 @@ pub enum Tag {
     Loss = 8,
     /// A run of polls that may yet grow. Only a checkpoint holds one.
     Polls = 9,
+    /// What the innermost open call waits for. It is kept only if that call never returns.
+    Awaited = 10,
 }
 
-/// Bits 0 to 15: length in words. Bits 16 to 31: tag. Bits 32 to 63: payload.
+/// Bits 0 to 15: length in words. Bits 16 to 19: tag. Bits 20 to 31: an exit's mark. Bits 32 to 63: payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header(pub(crate) u64);
 
@@ -45,6 +48,18 @@ impl Header {
     pub const fn new(tag: Tag, words: usize, payload: u32) -> Self {
         debug_assert!(words <= MAX_RECORD_WORDS);
         Self(words as u64 | (tag as u64) << 16 | (payload as u64) << 32)
+    }
+
+    /// Marks an exit as that function's, since `longjmp` or an exception may have left calls inside
+    /// it open.
+    #[inline(always)]
+    pub const fn marked(self, function: u32) -> Self {
+        Self(self.0 | (mark(function) as u64) << 20)
+    }
+
+    /// Whether this exit can belong to that entry.
+    pub(crate) fn ends(self, enter: Self) -> bool {
+        [0, mark(enter.payload())].contains(&(self.0 as u32 >> 20))
     }
 
     #[inline(always)]
@@ -61,17 +76,44 @@ impl Header {
     }
 
     pub(crate) fn is(self, tag: Tag) -> bool {
-        (self.0 >> 16) as u16 == tag as u16
+        (self.0 >> 16) as u16 & TAG_MASK == tag as u16
     }
 
     pub(crate) fn tag(self) -> Result<Tag, Malformed> {
         use Tag::*;
-        [Enter, Exit, PollExit, Thread, Note, Device, Stall, Loss, Polls]
-            .get(usize::from((self.0 >> 16) as u16).wrapping_sub(1))
+        [Enter, Exit, PollExit, Thread, Note, Device, Stall, Loss, Polls, Awaited]
+            .get(usize::from((self.0 >> 16) as u16 & TAG_MASK).wrapping_sub(1))
             .copied()
             .ok_or(Malformed("a ring record has an unknown tag"))
     }
 }
+
+const TAG_MASK: u16 = 0xf;
+
+/// Never zero, which fits any function.
+const fn mark(function: u32) -> u32 {
+    function % 0xfff + 1
+}
+
+/// For records that cannot be stored: adds the calls and the device records that start in the first
+/// `starts_within` words to `lost`, and returns how many words they took.
+pub fn count(words: &[u64], starts_within: usize, lost: &mut [u64; 2]) -> Result<usize, Malformed> {
+    let mut used = 0;
+    while used < starts_within.min(words.len()) {
+        let (header, body, _) = split_first(&words[used..]).ok_or(CUT_SHORT)?;
+        let [calls, device_records] = match (header.tag()?, body) {
+            (Tag::Enter, _) => [1, 0],
+            (Tag::Device, _) => [0, 1],
+            (Tag::Loss, &[calls, device_records]) => [calls, device_records],
+            _ => [0, 0],
+        };
+        *lost = [lost[0] + calls, lost[1] + device_records];
+        used += header.words();
+    }
+    Ok(used)
+}
+
+pub(crate) const CUT_SHORT: Malformed = Malformed("a ring record is cut short");
 
 /// Splits off the first record: its header, the words after the header, and what follows it.
 #[inline]

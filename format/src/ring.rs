@@ -23,6 +23,9 @@ pub const CONTROL_WORDS: usize = 1024;
 pub const DATA_WORDS: usize = CAPACITY_WORDS + MAX_RECORD_WORDS;
 pub const RING_BYTES: usize = ((CONTROL_WORDS + DATA_WORDS) * 8).next_multiple_of(ALIGNMENT);
 
+/// Rings in memory are numbered from here, apart from those whose number is their place in the file.
+pub const IN_MEMORY: u32 = 1 << 31;
+
 /// One chunk takes the records that start within this many words.
 pub const CHUNK_WORDS: usize = 1 << 16;
 
@@ -46,7 +49,7 @@ pub const CHECKPOINT_WORDS: usize = (CONTROL_WORDS - 32) / 2;
 
 /// How far a ring has been flushed. The flusher writes the next one, then the chunk, and only
 /// then makes it current, so one of the two always agrees with the trace file.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Checkpoint {
     /// The position of the first record that has not been encoded.
     pub position: u64,

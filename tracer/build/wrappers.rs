@@ -58,6 +58,10 @@ impl Wrapper<'_> {
             self.add_contents(&name, &param.name, &param.ty);
         }
 
+        if let (Role::Wait, Some((list, _))) = (function.role, parameter(function, "event_list")) {
+            self.before += &format!("call.awaits({list}, {});", self.value("num_events"));
+        }
+
         let code = unsupported(function.api);
         let (status, missing) = match (status_parameter(function), &function.returns) {
             (Some(at), _) => {
@@ -101,7 +105,7 @@ impl Wrapper<'_> {
                     None => {missing},
                 }};
                 let status: u32 = {status};
-                let ticks = call.exit({tag}, status, #[inline(always)] |out: &mut Capture| {{ {contents} }});
+                let ticks = call.exit({id}, {tag}, status, #[inline(always)] |out: &mut Capture| {{ {contents} }});
                 {after}
                 result
             }} }}\n"

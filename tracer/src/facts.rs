@@ -12,7 +12,6 @@ pub mod memory;
 pub mod opencl_builds;
 pub mod opencl_kernels;
 
-use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
@@ -27,7 +26,7 @@ use crate::sync::Lock;
 use code::Dump;
 
 pub(crate) struct Facts {
-    dump: Dump,
+    pub dump: Dump,
     modules: AtomicU32,
     memory: memory::State,
     programs: Lock<FxHashMap<Handle, opencl_builds::Program>>,
@@ -36,9 +35,9 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
-    pub fn new(trace_file: &Path) -> Self {
+    pub fn new() -> Self {
         Self {
-            dump: Dump::beside(trace_file),
+            dump: Dump::new(),
             modules: AtomicU32::new(0),
             memory: memory::State::default(),
             programs: Lock::default(),

@@ -1,13 +1,19 @@
 //! Moves records from the rings to the trace file, on threads of its own.
 
+mod chunks;
+
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::*};
+use std::sync::{MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+pub(crate) use chunks::Progress;
+use chunks::{Extent, Tools};
 use xputrace_format::note::Note;
-use xputrace_format::ring::{CHUNK_WORDS, Checkpoint};
-use xputrace_format::{Carry, Encoder, HostTicks, Origin};
+use xputrace_format::ring::CHUNK_WORDS;
+use xputrace_format::{Encoder, HostTicks, Origin};
 
+use crate::guard;
 use crate::os::{clock, process, threads};
 use crate::output::Output;
 use crate::ring::Ring;
@@ -18,70 +24,55 @@ use crate::sync::{Bell, Lock};
 pub(crate) const LOSS_WINDOW: Duration = Duration::from_millis(100);
 /// Rings in a file are safe as they are, and longer chunks compress better.
 const DURABLE_PERIOD: Duration = Duration::from_secs(2);
+/// A hung GPU often ends in a reboot.
+const SYNC_PERIOD: Duration = Duration::from_secs(3);
 const CLOCK_PERIOD: Duration = Duration::from_secs(10);
-/// How long the program waits for a disk that takes nothing, before records are dropped.
-const PATIENCE: Duration = Duration::from_secs(3);
 
-/// How far a ring has been flushed.
 #[derive(Default)]
-pub(crate) struct Progress {
-    pub position: u64,
-    chunks: u64,
-    carry: Carry,
-}
-
 pub(crate) struct Flusher {
-    output: Lock<Output>,
+    /// Set once the file has been made, or could not be.
+    output: OnceLock<Option<Lock<Output>>>,
     workers: AtomicUsize,
     work: Bell,
-    room: Bell,
-    chunks_written: AtomicU64,
-    /// One more than `chunks_written` was when a thread last ran out of patience.
-    stuck_at: AtomicU64,
+    is_syncing: AtomicBool,
     has_failed: AtomicBool,
     /// Once the file has its end: the thread that runs `exit`, which alone may still write.
     closed_by: AtomicU32,
     will_close_again: AtomicBool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Extent {
-    WholeChunks,
-    Everything,
-    /// Also what is being held back: runs of polls, and calls that have not returned.
-    Last,
-}
-
-/// What a thread needs to flush.
-struct Tools {
-    encoder: Encoder,
-    chunk: Vec<u8>,
-}
-
 impl Flusher {
-    pub fn new(output: Output) -> Self {
-        Self {
-            output: Lock::new(output),
-            workers: AtomicUsize::new(0),
-            work: Bell::default(),
-            room: Bell::default(),
-            chunks_written: AtomicU64::new(0),
-            stuck_at: AtomicU64::new(0),
-            has_failed: AtomicBool::new(false),
-            closed_by: AtomicU32::new(0),
-            will_close_again: AtomicBool::new(false),
+    /// False if there is none.
+    pub fn set_output(&self, output: Option<Output>) -> bool {
+        if output.is_none() {
+            self.has_failed.store(true, Relaxed);
         }
+        self.output.get_or_init(|| output.map(Lock::new)).is_some()
+    }
+
+    /// For our own threads, which wait as long as it takes.
+    fn output(&self) -> io::Result<MutexGuard<'_, Output>> {
+        self.output.wait().as_ref().map(Lock::lock).ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
+    }
+
+    fn is_closed(&self) -> bool {
+        self.closed_by.load(Relaxed) != 0
     }
 
     /// Has `ring` flushed, and waits until `words` more fit in it. `None` if the record must be
     /// dropped; otherwise, when the wait began if there was one.
     pub fn make_room(
-        &self,
+        &'static self,
         session: &'static Session,
-        ring: &Ring,
+        ring: &'static Ring,
         words: u64,
     ) -> Option<Option<HostTicks>> {
         let has_room = || ring.writer.position() + words < ring.room_until();
+        let is_hopeless = || self.has_failed() || guard::is_broken() || session.disk.is_hung();
         match self.closed_by.load(Acquire) {
             0 => self.wake(session, ring),
             closer if closer == threads::id().0 => {
@@ -89,49 +80,33 @@ impl Flusher {
                 if !self.will_close_again.swap(true, Relaxed) {
                     process::at_exit(session::close);
                 }
-                if !has_room() {
-                    self.attempt(
-                        Tools::new()
-                            .and_then(|mut tools| self.flush(ring, Extent::Everything, &mut tools)),
-                    );
+                if !has_room() && !is_hopeless() {
+                    let flush = move || Tools::new(session)?.flush(ring, Extent::Late);
+                    session
+                        .disk
+                        .run(move || self.attempt(session, flush()), threads::sleep_forever);
                 }
             }
             _ => {}
         }
         if has_room() {
             return Some(None);
-        }
-        let is_hopeless = || {
-            self.has_failed.load(Relaxed)
-                || self.stuck_at.load(Relaxed) > self.chunks_written.load(Relaxed)
-        };
-        if is_hopeless() {
+        } else if is_hopeless() {
             return None;
         }
         let start = clock::now();
         self.add_worker(session, session.rings.in_use().min(*MAX_WORKERS));
-        loop {
-            let (rung, written, since) =
-                (self.room.count(), self.chunks_written.load(Relaxed), Instant::now());
-            if has_room() {
-                return Some(Some(start));
-            } else if is_hopeless() {
+        session.disk.wait_for(|| {
+            if !has_room() && !is_hopeless() {
+                self.work.ring_for_one();
                 return None;
             }
-            self.work.ring_for_one();
-            self.room.wait(rung, PATIENCE);
-            // A process that was stopped and continued has waited long, but not for the disk.
-            if since.elapsed() >= PATIENCE && self.room.count() == rung {
-                self.room.wait(rung, PATIENCE / 10);
-                if self.room.count() == rung {
-                    self.stuck_at.store(written + 1, Relaxed);
-                }
-            }
-        }
+            Some(has_room().then_some(Some(start)))
+        })?
     }
 
     fn wake(&self, session: &'static Session, ring: &Ring) {
-        if self.has_failed.load(Relaxed) {
+        if self.has_failed() {
             return;
         }
         self.add_worker(session, 1);
@@ -149,8 +124,16 @@ impl Flusher {
 
     fn add_worker(&self, session: &'static Session, at_most: usize) {
         if self.claim_worker(at_most) {
-            let body = move || session.flusher.attempt(session.flusher.run_worker(session));
-            self.attempt(threads::spawn("xputrace-flush", body));
+            let (this, name) = (&session.flusher, "xputrace-flush");
+            let body = move || {
+                this.attempt(session, this.run_worker(session));
+                if this.is_closed() {
+                    threads::sleep_forever();
+                }
+            };
+            if let Err(error) = threads::spawn(name, body) {
+                self.fail(session, &error);
+            }
         }
     }
 
@@ -160,12 +143,12 @@ impl Flusher {
             .is_ok()
     }
 
-    fn run_worker(&self, session: &Session) -> io::Result<()> {
-        let mut tools = Tools::new()?;
-        let mut last_full_flush = Instant::now();
+    fn run_worker(&self, session: &'static Session) -> io::Result<()> {
+        let mut tools = Tools::new(session)?;
+        let (mut last_full_flush, mut last_sync) = (Instant::now(), Instant::now());
         // Early pairs come close together, so that a process killed young has a good clock.
         let mut next_pair = session.started.elapsed() + Duration::from_millis(10);
-        while !self.has_failed.load(Relaxed) && self.closed_by.load(Relaxed) == 0 {
+        while !self.has_failed() && !self.is_closed() {
             let rung = self.work.count();
             let period =
                 if session.rings.are_durable() { DURABLE_PERIOD } else { LOSS_WINDOW * 3 / 4 };
@@ -175,13 +158,17 @@ impl Flusher {
                 (extent, last_full_flush) = (Extent::Everything, Instant::now());
             }
             for ring in session.rings.all() {
-                self.flush(ring, extent, &mut tools)?;
+                tools.flush(ring, extent)?;
+            }
+            if extent == Extent::Everything && last_sync.elapsed() >= SYNC_PERIOD {
+                last_sync = Instant::now();
+                self.start_sync(session)?;
             }
             let age = session.started.elapsed();
             if age >= next_pair {
                 next_pair = age + (age * 8).min(CLOCK_PERIOD);
-                let mut output = self.output.lock();
-                if self.closed_by.load(Relaxed) == 0 {
+                let mut output = self.output()?;
+                if !self.is_closed() {
                     output.write_notes(&mut tools.encoder, &[Note::Clock(clock::pair())])?;
                 }
             }
@@ -198,128 +185,96 @@ impl Flusher {
         Ok(())
     }
 
-    fn flush(&self, ring: &Ring, extent: Extent, tools: &mut Tools) -> io::Result<()> {
-        let progress = match extent {
-            Extent::Last => {
-                Some(ring.progress.lock_within(PATIENCE).ok_or(io::ErrorKind::TimedOut)?)
-            }
-            _ => ring.progress.try_lock(),
-        };
-        // Another worker has it, or the process is ending.
-        let closer = self.closed_by.load(Relaxed);
-        let Some(mut progress) = progress.filter(|_| closer == 0 || closer == threads::id().0)
-        else {
+    /// On a thread of its own, since it can take seconds.
+    fn start_sync(&self, session: &'static Session) -> io::Result<()> {
+        if self.is_syncing.swap(true, Relaxed) {
             return Ok(());
-        };
-        let head = ring.head();
-        let at_least = if extent == Extent::WholeChunks { CHUNK_WORDS as u64 } else { 1 };
-        while head - progress.position >= at_least {
-            let mut carry = std::mem::take(&mut progress.carry);
-            let (words, starts_within) = ring.stretch(&progress, head);
-            let used = tools.encoder.add_stretch(&mut carry, words, starts_within)?;
-            progress.carry = carry;
-            self.write_chunk(ring, &mut progress, used as u64, tools)?;
         }
-        if extent == Extent::Last {
-            let [calls, device_records] = ring.lost().map(|lost| lost.swap(0, Relaxed));
-            if calls > 0 || device_records > 0 {
-                tools.encoder.add_loss(&mut progress.carry, calls, device_records);
-            }
-            tools.encoder.close(&mut progress.carry);
-        } else if extent == Extent::Everything && !ring.is_durable {
-            tools.encoder.end_polls(&mut progress.carry);
-        }
-        if !tools.encoder.is_empty() {
-            self.write_chunk(ring, &mut progress, 0, tools)?;
-        }
-        Ok(())
-    }
-
-    fn write_chunk(
-        &self,
-        ring: &Ring,
-        progress: &mut Progress,
-        used: u64,
-        tools: &mut Tools,
-    ) -> io::Result<()> {
-        if self.has_failed.load(Relaxed) {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        }
-        let Tools { encoder, chunk } = tools;
-        let (position, filed) =
-            (progress.position + used, progress.chunks + u64::from(!encoder.is_empty()));
-        ring.prepare_checkpoint(&Checkpoint {
-            position,
-            filed,
-            carry: progress.carry.to_records(),
+        let (this, sync) = (&session.flusher, self.output()?.syncer()?);
+        let started = sync.map(|sync| {
+            threads::spawn("xputrace-sync", move || {
+                this.attempt(session, sync());
+                this.is_syncing.store(false, Relaxed);
+            })
         });
-        if !encoder.is_empty() {
-            let (functions, note_lines) =
-                (Vec::from_iter(encoder.functions()), encoder.note_lines().to_vec());
-            chunk.clear();
-            // Compression comes before the lock, so that workers run side by side.
-            encoder.finish_chunk(
-                Origin { ring: ring.index, thread: progress.carry.thread(), serial: filed },
-                chunk,
-            )?;
-            let mut output = self.output_within_patience()?;
-            output.define(encoder, &functions, &note_lines)?;
-            output.append(chunk)?;
+        if !matches!(started, Some(Ok(()))) {
+            self.is_syncing.store(false, Relaxed);
         }
-        progress.chunks = filed;
-        ring.complete_checkpoint(progress, position);
-        self.chunks_written.fetch_add(1, Relaxed);
-        self.room.ring_for_all();
         Ok(())
-    }
-
-    /// Workers wait as long as it takes. The program's `exit` does not.
-    fn output_within_patience(&self) -> io::Result<std::sync::MutexGuard<'_, Output>> {
-        match self.closed_by.load(Relaxed) {
-            0 => Ok(self.output.lock()),
-            _ => self.output.lock_within(PATIENCE).ok_or(io::ErrorKind::TimedOut.into()),
-        }
     }
 
     /// Writes all that is left, and the end. After a failure the rings stay, for the reader.
-    pub fn close(&self, session: &Session) {
+    pub fn close(&'static self, session: &'static Session) {
         self.closed_by.store(threads::id().0, Release);
         self.will_close_again.store(false, Relaxed);
-        if self.has_failed.load(Relaxed) {
-            return;
-        }
-        self.attempt(Tools::new().and_then(|mut tools| {
-            for ring in session.rings.all() {
-                self.flush(ring, Extent::Last, &mut tools)?;
+        let finish = move || {
+            if !self.has_failed() {
+                self.attempt(session, self.write_end(session));
             }
-            let mut notes =
-                Vec::from_iter(session.problems().map(|text| Note::Problem { text: text.into() }));
-            notes.extend([Note::Clock(clock::pair()), Note::End { at: clock::now() }]);
-            self.output_within_patience()?.write_notes(&mut tools.encoder, &notes)?;
-            session.rings.remove_file();
-            Ok(())
-        }));
+            if self.has_failed() {
+                let _ = self.write_losses(session);
+            }
+        };
+        session.disk.run(finish, threads::sleep_forever);
     }
 
-    fn attempt(&self, outcome: io::Result<()>) {
+    fn write_end(&self, session: &'static Session) -> io::Result<()> {
+        let mut tools = Tools::new(session)?;
+        for ring in session.rings.all() {
+            tools.flush(ring, Extent::Last)?;
+        }
+        self.output()?.write_notes(&mut tools.encoder, &last_notes(session))?;
+        session.rings.remove_file();
+        Ok(())
+    }
+
+    /// Rings in memory go with the process, so what they hold is counted as lost.
+    fn write_losses(&self, session: &'static Session) -> io::Result<()> {
+        let (mut tools, rings) = (Tools::new(session)?, session.rings.all());
+        for ring in rings.iter().filter(|ring| !ring.is_durable) {
+            tools.give_up(ring)?;
+        }
+        if rings.iter().all(|ring| !ring.is_durable) {
+            self.write_last_words(&last_notes(session))?;
+        }
+        Ok(())
+    }
+
+    fn write_last_words(&self, notes: &[Note]) -> io::Result<()> {
+        let mut encoder = Encoder::new()?;
+        notes.iter().for_each(|note| encoder.add_note(note));
+        self.output()?.write_last_words(&mut encoder, Origin::default())
+    }
+
+    /// For our own threads.
+    fn attempt(&self, session: &Session, outcome: io::Result<()>) {
         if let Err(error) = outcome
-            && !self.has_failed.swap(true, Relaxed)
+            && self.fail(session, &error)
         {
+            let text = format!("recording stopped early: {error}");
+            let _ = self.write_last_words(&[Note::Problem { text }]);
+        }
+    }
+
+    /// True for the first failure.
+    fn fail(&self, session: &Session, error: &io::Error) -> bool {
+        let is_first = !self.has_failed.swap(true, Relaxed);
+        if is_first {
             process::say(format_args!(
                 "cannot write the trace: {error}; the program goes on, and its later calls are only counted"
             ));
-            self.room.ring_for_all();
+            session.disk.wake_waiters();
         }
+        is_first
     }
+}
+
+fn last_notes(session: &Session) -> Vec<Note> {
+    let problems = session.problems().map(|text| Note::Problem { text: text.into() });
+    problems.chain([Note::Clock(clock::pair()), Note::End { at: clock::now() }]).collect()
 }
 
 /// One worker keeps up with a few threads that do nothing but call. More start when one waits.
 static MAX_WORKERS: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
     std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2))
 });
-
-impl Tools {
-    fn new() -> io::Result<Self> {
-        Ok(Self { encoder: Encoder::new()?, chunk: Vec::new() })
-    }
-}

@@ -5,6 +5,7 @@
 
 pub mod calls;
 mod capture;
+mod disk;
 mod dispatch;
 mod facts;
 mod flusher;

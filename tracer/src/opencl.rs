@@ -29,6 +29,8 @@ pub(crate) struct State {
     /// An entry lasts until its handle is reused: an event can keep a queue alive without the
     /// program holding a reference to it.
     queues: Lock<FxHashMap<Handle, Arc<Queue>>>,
+    /// Those of the process that this one was forked from, for what they hide.
+    inherited: Lock<FxHashMap<Handle, Arc<Queue>>>,
     /// The queues that have commands to collect.
     busy: Lock<Vec<Arc<Queue>>>,
     has_noted_loader: AtomicBool,

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use xputrace_format::note::Note;
+use xputrace_format::ring::Checkpoint;
 use xputrace_format::{Encoder, FunctionId, Origin, file_header, folder};
 
 use crate::calls;
@@ -15,10 +16,13 @@ const SPACE_CHECK_BYTES: u64 = 1 << 20;
 /// Definitions are written again this often, so that damage to one place does not take them.
 const REPEAT_BYTES: u64 = 8 << 20;
 const MAX_REPEATED_BYTES: usize = 8 << 20;
+/// What is kept free under a limit on the file's size, to say what was lost.
+const LAST_WORDS_BYTES: u64 = 16 << 10;
 
 pub(crate) struct Output {
     file: PrivateFile,
     size: u64,
+    synced_size: u64,
     space_checked_until: u64,
     chunk: Vec<u8>,
     /// For each line of the call table, whether the file has it.
@@ -44,6 +48,7 @@ impl Output {
                 return Ok(Self {
                     file,
                     size: file_header().len() as u64,
+                    synced_size: 0,
                     space_checked_until: 0,
                     chunk: Vec::new(),
                     described: vec![false; calls::LINES.len()],
@@ -76,6 +81,30 @@ impl Output {
         self.write_own_chunk(encoder)
     }
 
+    /// Each replaces the one before, so it is never repeated.
+    pub fn write_checkpoint(
+        &mut self,
+        encoder: &mut Encoder,
+        ring: u32,
+        checkpoint: Checkpoint,
+    ) -> io::Result<()> {
+        encoder.add_note(&Note::Checkpoint { ring, checkpoint });
+        self.write_own_chunk(encoder)
+    }
+
+    /// Writes a small chunk into the room that [`append`](Self::append) leaves.
+    pub fn write_last_words(&mut self, encoder: &mut Encoder, origin: Origin) -> io::Result<()> {
+        let mut chunk = Vec::new();
+        encoder.finish_chunk(origin, &mut chunk)?;
+        self.write(&chunk)
+    }
+
+    /// `None` if nothing has been written since the last.
+    pub fn syncer(&mut self) -> io::Result<Option<impl FnOnce() -> io::Result<()> + use<>>> {
+        let has_grown = std::mem::replace(&mut self.synced_size, self.size) < self.size;
+        has_grown.then(|| self.file.syncer()).transpose()
+    }
+
     /// Writes the definitions that `functions` need and the file lacks, and keeps `note_lines`.
     /// `encoder` must be empty.
     pub fn define(
@@ -89,7 +118,7 @@ impl Output {
         for &function in functions {
             calls::describe(function, &mut self.described, &mut notes);
         }
-        self.write_notes(encoder, &notes)?;
+        self.write_notes(encoder, &notes).inspect_err(|_| self.described.fill(false))?;
         if self.size - self.notes_repeated_at > REPEAT_BYTES.max(16 * self.notes.len() as u64) {
             self.notes_repeated_at = self.size;
             encoder.add_note_lines(&self.notes);
@@ -118,12 +147,18 @@ impl Output {
             return Ok(());
         }
         let end = self.size + chunk.len() as u64;
+        files::check_size_limit(end + LAST_WORDS_BYTES.min(files::size_limit() / 4))?;
         if end > self.space_checked_until {
             has_space_for(&mut self.file, chunk.len() as u64 + SPACE_CHECK_BYTES)?;
             self.space_checked_until = end + SPACE_CHECK_BYTES;
         }
+        self.write(chunk)
+    }
+
+    fn write(&mut self, chunk: &[u8]) -> io::Result<()> {
+        self.file.check_not_removed()?;
         self.file.write_at(chunk, self.size)?;
-        self.size = end;
+        self.size += chunk.len() as u64;
         Ok(())
     }
 }

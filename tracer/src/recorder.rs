@@ -7,16 +7,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use xputrace_format::note::Note;
 use xputrace_format::record::{Header, MAX_RECORD_WORDS, Tag};
 use xputrace_format::ring::CAPACITY_WORDS;
+use xputrace_format::words::Count;
 use xputrace_format::{DeviceRecord, HostTicks, Moment, ThreadId};
 
 use crate::capture::Capture;
 use crate::guard::guarded;
-use crate::os::{clock, threads};
+use crate::os::{clock, memory, threads};
 use crate::ring::{Ring, Writer};
 use crate::session::Session;
 
 /// A thread wakes the flusher each time it has written this much.
 const WAKE_WORDS: u64 = CAPACITY_WORDS as u64 / 4;
+
+const MAX_AWAITED: usize = 16;
 
 thread_local!(static THREAD: Cell<ThreadId> = const { Cell::new(ThreadId(0)) });
 
@@ -68,7 +71,13 @@ impl Call {
 
     /// Records the end, and whatever `contents` stores. Returns how many ticks the call took.
     #[inline(always)]
-    pub fn exit(self, tag: Tag, status: u32, contents: impl FnOnce(&mut Capture)) -> u64 {
+    pub fn exit(
+        self,
+        function: u32,
+        tag: Tag,
+        status: u32,
+        contents: impl FnOnce(&mut Capture),
+    ) -> u64 {
         let end = clock::now();
         if let Some(writer) =
             self.writer.and_then(|writer| with_room(Some(writer), Counted::Already))
@@ -78,12 +87,28 @@ impl Call {
             unsafe {
                 let mut capture = Capture::new(record, 2, status == 0);
                 contents(&mut capture);
-                record.write(Header::new(tag, capture.words(), status).word());
+                record.write(Header::new(tag, capture.words(), status).marked(function).word());
                 record.add(1).write(end.0);
                 writer.publish(capture.words());
             }
         }
         end.0.saturating_sub(self.start.0)
+    }
+
+    /// Records the handles that a wait is for, which a hang would otherwise hide.
+    pub fn awaits(self, list: u64, count: u64) {
+        let mut body = [0; 1 + MAX_AWAITED];
+        let stored = count.min(MAX_AWAITED as u64) as usize;
+        body[0] = Count::of(stored, count).word();
+        // A ring that has no room is left to the exit.
+        if let Some(writer) = self.writer.filter(|writer| writer.has_room())
+            && memory::read_checked(
+                list as usize,
+                bytemuck::cast_slice_mut(&mut body[1..1 + stored]),
+            )
+        {
+            append(writer, Tag::Awaited, 0, &body[..=stored]);
+        }
     }
 
     #[inline]
@@ -181,7 +206,7 @@ thread_local! {
 }
 
 fn attach(session: &'static Session) -> Option<&'static Ring> {
-    let ring = session.rings.take()?;
+    let ring = session.rings.take(&session.disk)?;
     ring.writer.allow(0);
     set_own_writer(Some(ring.writer));
     THREAD.set(threads::id());

@@ -1,6 +1,8 @@
 //! A ring with one writer, the thread that owns it, and one reader, whoever holds its lock.
 //! [`xputrace_format::ring`] has the layout.
 
+mod positions;
+
 use std::cell::Cell;
 use std::io;
 use std::ptr::NonNull;
@@ -69,13 +71,11 @@ impl Ring {
 
     /// The position before which the owner may start records.
     pub fn room_until(&self) -> u64 {
-        // Acquire pairs with the store in `complete_checkpoint`: the reader is done with the words.
-        self.control[control::TAIL].load(Acquire) + (CAPACITY_WORDS - MAX_RECORD_WORDS) as u64
+        positions::room_until(&self.control[control::TAIL], CAPACITY_WORDS, MAX_RECORD_WORDS)
     }
 
     pub fn head(&self) -> u64 {
-        // Acquire pairs with the store in `Writer::publish`: the words before it are written.
-        self.control[control::HEAD].load(Acquire)
+        positions::published(&self.control[control::HEAD])
     }
 
     pub fn backlog(&self) -> u64 {
@@ -106,9 +106,11 @@ impl Ring {
     /// Makes the prepared checkpoint current, and gives the words before it back to the owner.
     pub fn complete_checkpoint(&self, progress: &mut Progress, position: u64) {
         progress.position = position;
-        // Release orders these for a reader in another process, or after a kill.
-        self.control[control::GENERATION].fetch_add(1, Release);
-        self.control[control::TAIL].store(position, Release);
+        positions::give_back(
+            &self.control[control::GENERATION],
+            &self.control[control::TAIL],
+            position,
+        );
     }
 
     /// Calls and device records dropped since the last `Loss` record.
@@ -150,7 +152,7 @@ impl Writer {
     pub unsafe fn publish(&self, words: usize) {
         let position = self.position.get() + words as u64;
         self.position.set(position);
-        // SAFETY: a writer with room has a ring. Release pairs with the load in `Ring::head`.
-        unsafe { (*self.head.get()).store(position, Release) };
+        // SAFETY: a writer with room has a ring.
+        positions::publish(unsafe { &*self.head.get() }, position);
     }
 }

@@ -2,9 +2,11 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use xputrace_format::ring::{self, RING_BYTES};
 
+use crate::disk::Disk;
 use crate::os::files::PrivateFile;
 use crate::os::threads::ExitHook;
 use crate::os::{memory, process};
@@ -13,50 +15,63 @@ use crate::ring::Ring;
 use crate::sync::Lock;
 use crate::{calls, recorder};
 
-/// Rings in memory are numbered apart from those whose number is their place in the file.
-const IN_MEMORY: u32 = 1 << 31;
-
 pub(crate) struct Rings {
     pool: Lock<Pool>,
+    /// Only our own threads take this lock, since its holder may hang on the disk.
+    file: Lock<Option<RingFile>>,
+    has_file: AtomicBool,
     thread_exit: ExitHook,
 }
 
 #[derive(Default)]
 struct Pool {
-    file: Option<PrivateFile>,
-    in_file: u32,
     all: Vec<&'static Ring>,
     free: Vec<&'static Ring>,
+    in_memory: u32,
     has_complained: bool,
 }
 
+struct RingFile {
+    file: PrivateFile,
+    rings: u32,
+}
+
 impl Rings {
-    /// Keeps the rings beside `trace` if its file system suits them, and else in memory.
-    pub fn new(trace: &Path, in_file: bool) -> io::Result<Self> {
-        let file = in_file.then(|| create_file(trace).ok()).flatten();
-        let pool = Lock::new(Pool { file, ..Pool::default() });
-        Ok(Self { pool, thread_exit: ExitHook::new(recorder::detach)? })
+    /// They are in memory until they have a file.
+    pub fn new() -> io::Result<Self> {
+        let (pool, file, has_file) = Default::default();
+        Ok(Self { pool, file, has_file, thread_exit: ExitHook::new(recorder::detach)? })
+    }
+
+    /// Keeps the rings beside `trace`, if there is room for one.
+    pub fn create_file(&self, trace: &Path) {
+        if let Ok((file, first)) = RingFile::create(trace) {
+            *self.file.lock() = Some(file);
+            self.has_file.store(true, Relaxed);
+            self.pool.lock().add(first);
+        }
     }
 
     pub fn are_durable(&self) -> bool {
-        let pool = self.pool.lock();
-        pool.file.is_some() && pool.all.len() == pool.in_file as usize
+        self.has_file.load(Relaxed) && self.pool.lock().in_memory == 0
     }
 
     /// A ring for the current thread, until it ends.
-    pub fn take(&self) -> Option<&'static Ring> {
+    pub fn take(&'static self, disk: &'static Disk) -> Option<&'static Ring> {
         let mut pool = self.pool.lock();
-        let ring = match pool.free.pop().map_or_else(|| pool.grow(), Ok) {
-            Ok(ring) => ring,
-            Err(error) => {
-                if !std::mem::replace(&mut pool.has_complained, true) {
-                    process::say(format_args!("a thread's calls are not recorded: {error}"));
-                }
-                return None;
-            }
-        };
-        self.thread_exit.arm_for_this_thread();
-        Some(ring)
+        if pool.free.is_empty() && self.has_file.load(Relaxed) && !disk.is_hung() {
+            drop(pool);
+            let in_file = disk.run(|| self.file.lock().as_mut()?.grow().ok(), || {}).flatten();
+            pool = self.pool.lock();
+            in_file.inspect(|ring| pool.add(ring));
+        }
+        if pool.free.is_empty()
+            && let Err(error) = pool.grow_in_memory()
+            && !std::mem::replace(&mut pool.has_complained, true)
+        {
+            process::say(format_args!("a thread's calls are not recorded: {error}"));
+        }
+        pool.free.pop().inspect(|_| self.thread_exit.arm_for_this_thread())
     }
 
     pub fn give_back(&self, ring: &'static Ring) {
@@ -78,45 +93,54 @@ impl Rings {
 
     /// For when all that they held is in the trace file. The mappings stay valid.
     pub fn remove_file(&self) {
-        if let Some(file) = self.pool.lock().file.take() {
+        self.has_file.store(false, Relaxed);
+        if let Some(RingFile { file, .. }) = self.file.lock().take() {
             file.remove();
         }
     }
 }
 
 impl Pool {
-    fn grow(&mut self) -> io::Result<&'static Ring> {
-        let index = self.in_file;
-        let in_file = self.file.as_mut().and_then(|file| {
-            let offset = ring::offset(calls::TABLE.len(), index);
-            has_space_for(file, RING_BYTES as u64).ok()?;
-            file.preallocate(offset, RING_BYTES).ok()?;
-            memory::map_forever(Some((file.file().ok()?, offset)), RING_BYTES).ok()
-        });
-        let (index, mapping) = match in_file {
-            Some(mapping) => (index, mapping),
-            None => (IN_MEMORY | self.all.len() as u32, memory::map_forever(None, RING_BYTES)?),
-        };
-        // SAFETY: the mapping is new, and so is the part of the file behind it.
-        let ring = unsafe { Ring::new(index, in_file.is_some(), mapping) }?;
-        self.in_file += u32::from(ring.is_durable);
+    fn add(&mut self, ring: &'static Ring) {
         self.all.push(ring);
-        Ok(ring)
+        self.free.push(ring);
+    }
+
+    fn grow_in_memory(&mut self) -> io::Result<()> {
+        let mapping = memory::map_forever(None, RING_BYTES)?;
+        // SAFETY: the mapping is new.
+        self.add(unsafe { Ring::new(ring::IN_MEMORY | self.in_memory, false, mapping) }?);
+        self.in_memory += 1;
+        Ok(())
     }
 }
 
-/// The file starts with the whole call table, because a ring may hold a call to any function.
-fn create_file(trace: &Path) -> io::Result<PrivateFile> {
-    let mut file = PrivateFile::create(trace.with_extension(ring::FILE_EXTENSION))?;
-    let preamble = ring::preamble(calls::TABLE);
-    let written = has_space_for(&mut file, RING_BYTES as u64)
-        .and_then(|()| file.write_at(calls::TABLE.as_bytes(), preamble.len() as u64))
-        .and_then(|()| file.write_at(&preamble, 0));
-    match written {
-        Ok(()) => Ok(file),
-        Err(error) => {
-            file.remove();
-            Err(error)
+impl RingFile {
+    /// The file starts with the whole call table, because a ring may hold a call to any function.
+    fn create(trace: &Path) -> io::Result<(Self, &'static Ring)> {
+        let file = PrivateFile::create(trace.with_extension(ring::FILE_EXTENSION))?;
+        let (mut this, preamble) = (Self { file, rings: 0 }, ring::preamble(calls::TABLE));
+        let first = has_space_for(&mut this.file, RING_BYTES as u64)
+            .and_then(|()| this.file.write_at(calls::TABLE.as_bytes(), preamble.len() as u64))
+            .and_then(|()| this.file.write_at(&preamble, 0))
+            .and_then(|()| this.grow());
+        match first {
+            Ok(first) => Ok((this, first)),
+            Err(error) => {
+                this.file.remove();
+                Err(error)
+            }
         }
+    }
+
+    fn grow(&mut self) -> io::Result<&'static Ring> {
+        let offset = ring::offset(calls::TABLE.len(), self.rings);
+        has_space_for(&mut self.file, RING_BYTES as u64)?;
+        self.file.preallocate(offset, RING_BYTES)?;
+        let mapping = memory::map_forever(Some((self.file.file()?, offset)), RING_BYTES)?;
+        // SAFETY: the mapping is new, and so is the part of the file behind it.
+        let ring = unsafe { Ring::new(self.rings, true, mapping) }?;
+        self.rings += 1;
+        Ok(ring)
     }
 }

@@ -8,9 +8,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::*};
 use std::time::{Duration, Instant};
 
-use xputrace_format::note::Note;
+use xputrace_format::note::{ClockPair, Note, Process};
 use xputrace_format::{Encoder, folder};
 
+use crate::disk::Disk;
 use crate::facts::Facts;
 use crate::flusher::{Flusher, LOSS_WINDOW};
 use crate::guard::{self, guarded};
@@ -23,6 +24,7 @@ use crate::timing::Timing;
 
 pub(crate) struct Session {
     pub started: Instant,
+    pub disk: Disk,
     pub rings: Rings,
     pub flusher: Flusher,
     pub libraries: Libraries,
@@ -50,6 +52,9 @@ const STARTING: u32 = 1;
 const SETTLED: u32 = 2;
 
 static SLOT: AtomicPtr<Slot> = AtomicPtr::new(std::ptr::null_mut());
+
+/// A forked child finds its parent's session here.
+static LATEST: AtomicPtr<Session> = AtomicPtr::new(std::ptr::null_mut());
 
 /// To be called as the library is loaded. It makes no file and no thread.
 pub fn prepare() {
@@ -116,8 +121,8 @@ impl Session {
         if slot.state.load(Acquire) == UNSTARTED
             && slot.state.compare_exchange(UNSTARTED, STARTING, Acquire, Acquire).is_ok()
         {
-            if let Some(session) = guarded(Self::create_or_complain).flatten() {
-                slot.session.store(Box::into_raw(Box::new(session)), Release);
+            if let Some(session) = guarded(Self::create).flatten() {
+                slot.session.store(std::ptr::from_ref(session).cast_mut(), Release);
             }
             slot.state.store(SETTLED, Release);
         }
@@ -127,45 +132,53 @@ impl Session {
         Self::existing()
     }
 
-    fn create_or_complain() -> Option<Self> {
-        let Settings { folder, run } = settings();
-        let complain = |error: &io::Error| {
-            process::say(format_args!(
-                "cannot write to {}: {error}; nothing is recorded; set {} to a writable folder",
-                folder.display(),
-                folder::OUTPUT_VARIABLE,
-            ));
-        };
-        Self::create(folder, run).inspect_err(complain).ok()
-    }
-
-    fn create(wanted: &Path, run: &str) -> io::Result<Self> {
+    fn create() -> Option<&'static Self> {
         clock::choose();
         let (started, first_pair) = (Instant::now(), clock::pair());
-        let mut output = Output::create(wanted, run)?;
+        let session = &*Box::leak(Box::new(Self {
+            started,
+            disk: Disk::default(),
+            rings: Rings::new().inspect_err(complain).ok()?,
+            flusher: Flusher::default(),
+            libraries: Libraries::default(),
+            timing: Timing::default(),
+            facts: Facts::new(),
+            pid: std::process::id(),
+        }));
+        let parent = LATEST.swap(std::ptr::from_ref(session).cast_mut(), AcqRel);
+        // SAFETY: it is null or leaked.
+        if let Some(parent) = unsafe { parent.as_ref() } {
+            session.timing.opencl.inherit(&parent.timing.opencl);
+        }
+        let process = stack::describe_process(&settings().run, first_pair.unix_ns);
+        let open = move || {
+            let output = session.open(process, first_pair).inspect_err(complain).ok();
+            session.flusher.set_output(output)
+        };
+        // While the disk hangs, records wait in memory.
+        session.disk.run(open, || {}).unwrap_or(true).then_some(session)
+    }
+
+    fn open(&self, mut process: Process, first_pair: ClockPair) -> io::Result<Output> {
+        let Settings { folder, run } = settings();
+        let mut output = Output::create(folder, run)?;
         let path = output.path();
-        let rings = Rings::new(&path, output.suits_shared_mappings())?;
-        let mut process = stack::describe_process(run, first_pair.unix_ns);
-        process.loss_window_ms = (!rings.are_durable()).then_some(LOSS_WINDOW.as_millis() as u32);
+        if output.suits_shared_mappings() {
+            self.rings.create_file(&path);
+        }
+        process.loss_window_ms =
+            (!self.rings.are_durable()).then_some(LOSS_WINDOW.as_millis() as u32);
         let notes = [Note::Process(process), Note::Clock(first_pair), Note::Clock(clock::pair())];
         if let Err(error) =
             Encoder::new().and_then(|mut encoder| output.write_notes(&mut encoder, &notes))
         {
-            rings.remove_file();
+            self.rings.remove_file();
             output.discard();
             return Err(error);
         }
-        announce(wanted, &path);
-        let flusher = Flusher::new(output);
-        Ok(Self {
-            started,
-            rings,
-            flusher,
-            libraries: Libraries::default(),
-            timing: Timing::default(),
-            facts: Facts::new(&path),
-            pid: std::process::id(),
-        })
+        self.facts.dump.place_beside(&path);
+        announce(folder, &path);
+        Ok(output)
     }
 
     /// What makes the trace incomplete in ways that cannot be counted.
@@ -179,6 +192,14 @@ impl Session {
         ];
         problems.into_iter().filter_map(|(happened, text)| happened.then_some(text))
     }
+}
+
+fn complain(error: &io::Error) {
+    process::say(format_args!(
+        "cannot write to {}: {error}; nothing is recorded; set {} to a writable folder",
+        settings().folder.display(),
+        folder::OUTPUT_VARIABLE,
+    ));
 }
 
 /// One line for the whole run, from the process that comes first.

@@ -141,7 +141,10 @@ impl Schema {
             let value = match &param.ty {
                 Type::Scalar(scalar) => self.scalar(scalar, word),
                 Type::Pointer(_, pointee) if **pointee == Pointee::Status => continue,
-                Type::Pointer(..) if call.status.is_none() => Value::Address(word),
+                // All that a call which never returned may have is the list that it waits for.
+                Type::Pointer(..) if call.status.is_none() && decoder.words.is_empty() => {
+                    Value::Address(word)
+                }
                 Type::Pointer(_, pointee) => decoder.pointee(pointee, word)?,
                 _ if call.status.is_none() => continue,
                 in_place => decoder.value(in_place)?,

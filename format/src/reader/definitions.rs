@@ -6,6 +6,7 @@ use xputrace_schema::Entry;
 
 use super::{HostClock, Schema};
 use crate::note::{ClockPair, Device, Label, Library, Loader, Module, Note, Process, Queue};
+use crate::ring::Checkpoint;
 use crate::{DeviceId, FunctionId, HostTicks, LabelId, ModuleId, QueueId, ThreadId, npu};
 
 /// In a damaged file, any id may lack its definition.
@@ -29,15 +30,20 @@ pub struct Definitions {
     /// When the process exited. `None` if it was killed, ran another program, or still runs.
     pub end: Option<HostTicks>,
     pub(super) bad_notes: u64,
+    /// The latest of each ring.
+    pub(super) checkpoints: BTreeMap<u32, Checkpoint>,
     clock_pairs: Vec<ClockPair>,
 }
+
+/// Longer than any command line. Parsing can take sixteen times as much memory.
+const MAX_NOTE_BYTES: usize = 8 << 20;
 
 impl Definitions {
     pub(super) fn add_note_lines(&mut self, lines: &[u8]) {
         for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-            match serde_json::from_slice(line) {
-                Ok(note) => self.add(note),
-                Err(_) => self.bad_notes += 1,
+            match (line.len() <= MAX_NOTE_BYTES).then(|| serde_json::from_slice(line)) {
+                Some(Ok(note)) => self.add(note),
+                _ => self.bad_notes += 1,
             }
         }
     }
@@ -74,6 +80,9 @@ impl Definitions {
             Note::Extension(extension) => drop(self.extensions.insert(extension)),
             Note::Graph(graph) => drop(self.graphs.insert((graph.start, graph.end), graph)),
             Note::GraphInitialized(times) => drop(self.graph_initializations.insert(times)),
+            Note::Checkpoint { ring, checkpoint } => {
+                drop(self.checkpoints.insert(ring, checkpoint))
+            }
             Note::Problem { text } => drop(self.problems.insert(text)),
             Note::End { at } => self.end = self.end.max(Some(at)),
             Note::Unknown => {}

@@ -1,138 +1,94 @@
-//! Makes chunks of what a process left in its rings, with the encoder that it would have used.
+//! Joins a trace file with what its process had not yet written: nothing lost, nothing doubled.
 
-use std::collections::HashMap;
-use std::fs::File;
+use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::Path;
 
-use super::{Chunk, Definitions, Place, Warning, read_at};
-use crate::chunk::ChunkHeader;
-use crate::ring::{self, CHECKPOINT_WORDS, CONTROL_WORDS, Checkpoint, control};
-use crate::{Carry, Encoder, FORMAT_VERSION, Malformed, Origin};
+use super::rings::{Replay, Rings};
+use super::{Chunk, Definitions, Warning};
+use crate::ring::{Checkpoint, IN_MEMORY};
+use crate::{Encoder, Origin};
 
-const MAX_TABLE_BYTES: usize = 16 << 20;
-
-/// `None` if the trace file has no `.rings` file.
+/// The further chunks, and whether the rings held all that the file lacks. Chunks whose records
+/// are among the further ones are taken out of `filed`.
 pub(super) fn recover(
-    trace: &Path,
-    filed: &[Chunk],
+    rings: Option<io::Result<Rings>>,
+    filed: &mut Vec<Chunk>,
     definitions: &mut Definitions,
     warnings: &mut Vec<Warning>,
-) -> Option<Vec<Chunk>> {
-    let mut file = File::open(trace.with_extension(ring::FILE_EXTENSION)).ok()?;
-    let mut chunks = Vec::new();
-    let mut warn = |error: io::Error| warnings.push(Warning::RingUnreadable(error.to_string()));
-    let (table, size) = match read_table(&mut file) {
-        Ok(found) => found,
-        Err(error) => {
-            warn(error);
-            return Some(chunks);
-        }
-    };
-    definitions.add_table(&String::from_utf8_lossy(&table));
-
-    let mut filed_up_to = HashMap::new();
+) -> (Vec<Chunk>, bool) {
+    let mut last_serials = HashMap::new();
     for Origin { ring, serial, .. } in filed.iter().map(|chunk| chunk.header.origin) {
-        let up_to = filed_up_to.entry(ring).or_default();
-        *up_to = serial.max(*up_to);
+        let last = last_serials.entry(ring).or_default();
+        *last = serial.max(*last);
     }
-    for index in (0..).take_while(|&index| ring::offset(table.len(), index) < size) {
-        let offset = ring::offset(table.len(), index);
-        let filed = filed_up_to.get(&index).copied().unwrap_or(0);
-        if let Err(error) = recover_ring(&mut file, offset, index, filed, &mut chunks) {
-            warn(error);
+    let last_serial = |ring| last_serials.get(&ring).copied().unwrap_or(0);
+    let (has_end, has_rings) = (definitions.end.is_some(), rings.is_some());
+    let (mut recovered, mut starts, mut flaws) = (Vec::new(), HashMap::new(), Vec::new());
+    match rings {
+        None => {}
+        Some(Err(error)) => flaws.push(error.to_string()),
+        Some(Ok(mut rings)) => {
+            definitions.add_table(&rings.table);
+            for (ring, snapshot) in (0..).zip(std::mem::take(&mut rings.snapshots)) {
+                let Ok(snapshot) = snapshot.map_err(|error| flaws.push(error.to_string())) else {
+                    continue;
+                };
+                let (last, has_moved) = (last_serial(ring), rings.has_moved(ring, &snapshot));
+                match last.cmp(&snapshot.filed) {
+                    Ordering::Equal => {}
+                    Ordering::Less => flaws.push("the file lacks chunks of its ring".into()),
+                    // The process has exited since.
+                    Ordering::Greater if has_end => continue,
+                    Ordering::Greater if has_moved => {}
+                    Ordering::Greater if snapshot.was_filing && last - 1 == snapshot.filed => {}
+                    Ordering::Greater => {
+                        flaws.push("its ring is older than the file, as after a power cut".into());
+                        continue;
+                    }
+                }
+                starts.insert(ring, snapshot.filed);
+                flaws.extend(snapshot.flaw.map(|flaw| flaw.to_string()));
+                recovered.extend(snapshot.chunks);
+            }
         }
     }
-    Some(chunks)
-}
+    filed.retain(|chunk| {
+        let Origin { ring, serial, .. } = chunk.header.origin;
+        starts.get(&ring).is_none_or(|&start| serial <= start)
+    });
 
-/// The call table, and the file's size.
-fn read_table(file: &mut File) -> io::Result<(Vec<u8>, u64)> {
-    let mut preamble = [0; ring::PREAMBLE_BYTES];
-    read_at(file, 0, &mut preamble)?;
-    let [_, _, version, length] = bytemuck::cast::<_, [u32; 4]>(preamble).map(u32::from_le);
-    if !preamble.starts_with(&ring::MAGIC)
-        || version > FORMAT_VERSION
-        || length as usize > MAX_TABLE_BYTES
-    {
-        return Err(Malformed("the .rings file has a foreign header").into());
-    }
-    let mut table = vec![0; length as usize];
-    read_at(file, ring::PREAMBLE_BYTES as u64, &mut table)?;
-    Ok((table, file.metadata()?.len()))
-}
-
-fn read_words(file: &mut File, offset: u64, count: usize) -> io::Result<Vec<u64>> {
-    let mut words = vec![0_u64; count];
-    read_at(file, offset, bytemuck::cast_slice_mut(&mut words))?;
-    Ok(words)
-}
-
-fn recover_ring(
-    file: &mut File,
-    offset: u64,
-    index: u32,
-    filed: u64,
-    chunks: &mut Vec<Chunk>,
-) -> io::Result<()> {
-    let state = read_words(file, offset, CONTROL_WORDS)?;
-    let (head, generation) = (state[control::HEAD], state[control::GENERATION]);
-    let checkpoint = |generation: u64| {
-        Checkpoint::from_words(
-            &state[control::CHECKPOINTS[generation as usize % 2]..][..CHECKPOINT_WORDS],
-        )
-    };
-    // The process may have died between writing a chunk and making its checkpoint current.
-    let start = match checkpoint(generation)? {
-        current if current.filed == filed => current,
-        _ => checkpoint(generation ^ 1).ok().filter(|next| next.filed == filed).ok_or(MOVED_ON)?,
-    };
-    if start.position > head || head - start.position > ring::CAPACITY_WORDS as u64 {
-        return Err(Malformed("its ring's positions are impossible").into());
-    }
-
-    let mut recovered = Vec::new();
-    let mut encoder = Encoder::new()?;
-    let mut carry = Carry::default();
-    let mut finish_chunk = |encoder: &mut Encoder, carry: &Carry| {
-        let mut bytes = Vec::new();
-        encoder
-            .finish_chunk(Origin { ring: index, thread: carry.thread(), serial: 0 }, &mut bytes)?;
-        let header = ChunkHeader::parse(&bytes);
-        recovered
-            .extend(header.map(|header| Chunk { header, place: Place::Recovered(bytes.into()) }));
-        io::Result::Ok(())
-    };
-    encoder.add_records(&mut carry, &start.carry)?;
-    let mut position = start.position;
-    let mut outcome = Ok(());
-    while position < head && outcome.is_ok() {
-        let (range, starts_within) = ring::stretch(position, head);
-        let words =
-            read_words(file, offset + 8 * (CONTROL_WORDS + range.start) as u64, range.len())?;
-        // Threads that came and went share a stretch, and each gets a chunk.
-        let mut used = 0;
-        while used < starts_within.min(words.len()) && outcome.is_ok() {
-            let added = encoder.add_stretch(&mut carry, &words[used..], starts_within - used);
-            outcome = added.map(|added| used += added);
-            finish_chunk(&mut encoder, &carry)?;
+    let noted = std::mem::take(&mut definitions.checkpoints);
+    let was_in_memory = last_serials.keys().any(|&ring| ring >= IN_MEMORY)
+        || definitions.process.loss_window_ms.is_some();
+    let is_whole = has_rings && flaws.is_empty() && !was_in_memory;
+    if !has_end {
+        let holds = |(ring, checkpoint): &(u32, Checkpoint)| {
+            !starts.contains_key(ring) && checkpoint.filed == last_serial(*ring)
+        };
+        match replay_checkpoints(noted.into_iter().filter(holds)) {
+            Ok(chunks) => recovered.extend(chunks),
+            Err(error) => flaws.push(error.to_string()),
         }
-        position += used as u64;
+        warnings.extend(match (was_in_memory, has_rings) {
+            (true, _) => Some(Warning::RingsInMemory),
+            (false, false) => Some(Warning::NoEnd),
+            (false, true) => None,
+        });
     }
-    let lost = [control::LOST_CALLS, control::LOST_DEVICE_RECORDS].map(|index| state[index]);
-    if lost != [0, 0] {
-        encoder.add_loss(&mut carry, lost[0], lost[1]);
-    }
-    encoder.close(&mut carry);
-    finish_chunk(&mut encoder, &carry)?;
-
-    // A running process may have reused the words while they were being read.
-    if read_words(file, offset, CONTROL_WORDS)?[control::GENERATION] != generation {
-        return Err(MOVED_ON.into());
-    }
-    chunks.append(&mut recovered);
-    Ok(outcome?)
+    let mut seen = HashSet::new();
+    flaws.retain(|flaw| seen.insert(flaw.clone()));
+    warnings.extend(flaws.into_iter().map(Warning::RingUnreadable));
+    (recovered, is_whole)
 }
 
-const MOVED_ON: Malformed =
-    Malformed("its ring is ahead of the file, which is damaged or still being written");
+/// The calls that were open when their rings were last flushed.
+fn replay_checkpoints(noted: impl Iterator<Item = (u32, Checkpoint)>) -> io::Result<Vec<Chunk>> {
+    let (mut encoder, mut chunks) = (Encoder::new()?, Vec::new());
+    for (ring, checkpoint) in noted {
+        let mut replay = Replay::new(&mut encoder, ring);
+        replay.add(&checkpoint.carry)?;
+        chunks.extend(replay.finish([0, 0])?);
+    }
+    Ok(chunks)
+}

@@ -8,10 +8,18 @@ use crate::chunk::{ChunkHeader, FILE_HEADER_BYTES, MAX_HEADER_BYTES};
 
 const SEARCH_BYTES: usize = 64 << 10;
 
-/// The whole chunks, and how many bytes belong to none.
-pub(super) fn find_chunks(file: &mut File) -> io::Result<(Vec<Chunk>, u64)> {
+#[derive(Default)]
+pub(super) struct Scan {
+    pub chunks: Vec<Chunk>,
+    /// The bytes that belong to no chunk, up to the last whole one.
+    pub damaged: u64,
+    /// The bytes after it.
+    pub cut_off: u64,
+}
+
+pub(super) fn find_chunks(file: &mut File) -> io::Result<Scan> {
     let size = file.metadata()?.len();
-    let (mut chunks, mut damaged) = (Vec::new(), 0);
+    let mut scan = Scan::default();
     let mut offset = FILE_HEADER_BYTES as u64;
     let mut buffer = vec![0; SEARCH_BYTES + MAX_HEADER_BYTES];
     // In an intact file the next chunk starts at the first place tried.
@@ -26,15 +34,16 @@ pub(super) fn find_chunks(file: &mut File) -> io::Result<(Vec<Chunk>, u64)> {
             (header.chunk_size() <= size - offset - skipped as u64).then_some((skipped, header))
         });
         let skipped = found.as_ref().map_or(tried, |(skipped, _)| *skipped) as u64;
-        damaged += skipped;
+        scan.cut_off += skipped;
         offset += skipped;
         starts = SEARCH_BYTES;
         if let Some((_, header)) = found {
             let chunk = Chunk { header, place: Place::File { offset } };
             offset += chunk.bytes();
-            chunks.push(chunk);
+            scan.chunks.push(chunk);
+            scan.damaged += std::mem::take(&mut scan.cut_off);
             starts = 1;
         }
     }
-    Ok((chunks, damaged))
+    Ok(scan)
 }

@@ -1,6 +1,7 @@
 //! Sources and binaries: their hashes, and the files that `--dump-kernels` saves them in.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fs, io};
 
@@ -10,7 +11,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::os::files::{self, PrivateFile};
 use crate::output::has_space_for;
-use crate::session::note_problem;
+use crate::session::{Session, note_problem};
 
 /// A note must fit in one record.
 const MAX_LISTED: usize = 1024;
@@ -65,21 +66,25 @@ fn hexadecimal(hash: u64) -> String {
     format!("{hash:016x}")
 }
 
-pub(super) struct Dump {
-    /// `None` unless the user asked for it.
-    folder: Option<PathBuf>,
+pub(crate) struct Dump {
+    is_on: bool,
+    /// Known once the trace has its file.
+    folder: OnceLock<PathBuf>,
     has_failed: AtomicBool,
 }
 
 impl Dump {
-    pub fn beside(trace_file: &Path) -> Self {
+    pub(super) fn new() -> Self {
         let is_on = env::var(folder::DUMP_KERNELS_VARIABLE).is_ok_and(|text| folder::is_on(&text));
-        let folder = is_on.then(|| trace_file.with_file_name(folder::KERNELS_FOLDER));
-        Self { folder, has_failed: AtomicBool::new(false) }
+        Self { is_on, folder: OnceLock::new(), has_failed: AtomicBool::new(false) }
+    }
+
+    pub fn place_beside(&self, trace_file: &Path) {
+        self.folder.get_or_init(|| trace_file.with_file_name(folder::KERNELS_FOLDER));
     }
 
     pub fn is_on(&self) -> bool {
-        self.folder.is_some()
+        self.is_on
     }
 
     /// The hash of the pieces as one text, which is saved if kernels are dumped.
@@ -90,13 +95,21 @@ impl Dump {
             Input::Intermediate => "spv",
             _ => "bin",
         };
-        if let Some(folder) = &self.folder
-            && let Err(error) = save(folder, &format!("{}.{ending}", hexadecimal(hash)), pieces)
+        if self.is_on
+            && let Err(error) =
+                self.save(format!("{}.{ending}", hexadecimal(hash)), pieces.concat())
             && !self.has_failed.swap(true, Relaxed)
         {
-            note_problem(&format!("some kernels were not saved in {}: {error}", folder.display()));
+            note_problem(&format!("some kernels were not saved: {error}"));
         }
         hash
+    }
+
+    fn save(&self, name: String, bytes: Vec<u8>) -> io::Result<()> {
+        let disk = Session::existing().map(|session| &session.disk).filter(|disk| !disk.is_hung());
+        let saved = (disk.zip(self.folder.get().cloned()))
+            .and_then(|(disk, folder)| disk.run(move || save(&folder, &name, &bytes), || {}));
+        saved.unwrap_or_else(|| Err(io::Error::other("the disk does not answer")))
     }
 
     pub fn take_binary(&self, binary: &[u8]) -> Option<String> {
@@ -105,16 +118,15 @@ impl Dump {
 }
 
 /// The file appears whole, whichever of the run's threads and processes get here at once.
-fn save(folder: &Path, name: &str, pieces: &[&[u8]]) -> io::Result<()> {
+fn save(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     let path = folder.join(name);
     if path.exists() {
         return Ok(());
     }
     files::create_private_folder(folder)?;
-    let bytes = pieces.concat();
     let mut file = PrivateFile::create(folder.join(format!(".{}", folder::new_run_id())))?;
     let outcome = has_space_for(&mut file, bytes.len() as u64)
-        .and_then(|()| file.write_at(&bytes, 0))
+        .and_then(|()| file.write_at(bytes, 0))
         .and_then(|()| fs::rename(file.path(), path));
     file.remove();
     outcome

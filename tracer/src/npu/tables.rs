@@ -138,7 +138,7 @@ impl Offer {
         });
         let entered = Call::enter(function as u32, registers);
         let result = call();
-        entered.exit(Tag::Exit, result as u32, |_| ());
+        entered.exit(function as u32, Tag::Exit, result as u32, |_| ());
         result
     }
 }

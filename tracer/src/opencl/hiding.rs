@@ -19,7 +19,8 @@ fn result(status: cl_int) -> u64 {
 }
 
 fn queue(handle: Handle) -> Option<Arc<Queue>> {
-    guarded(|| Session::existing()?.timing.opencl.queue(handle))?
+    let state = &Session::existing()?.timing.opencl;
+    guarded(|| state.queue(handle).or_else(|| state.inherited_queue(handle)))?
 }
 
 fn release_finished(effort: Effort, patience: Duration) {

@@ -153,7 +153,10 @@ pub(super) fn adopt(
         let device = ask(|size, value, got| unsafe {
             next.clGetCommandQueueInfo(handle, CL_QUEUE_DEVICE, size, value, got)
         })?;
-        Some(add(timing, next, device, handle, false, None))
+        let (hides_profiling, original_list) = (timing.opencl.inherited_queue(handle))
+            .map(|queue| (queue.hides_profiling.load(Relaxed), queue.original_list.clone()))
+            .unwrap_or_default();
+        Some(add(timing, next, device, handle, hides_profiling, original_list))
     })
 }
 
@@ -161,6 +164,18 @@ impl State {
     #[inline]
     pub(super) fn queue(&self, handle: Handle) -> Option<Arc<Queue>> {
         self.queues.lock().get(&handle).cloned()
+    }
+
+    pub(super) fn inherited_queue(&self, handle: Handle) -> Option<Arc<Queue>> {
+        self.inherited.lock().get(&handle).cloned()
+    }
+
+    /// A lock that one of the parent's threads held at the fork stays locked.
+    pub fn inherit(&self, parent: &Self) {
+        for queues in [&parent.inherited, &parent.queues].into_iter().filter_map(Lock::try_lock) {
+            self.inherited.lock().extend(queues.clone());
+        }
+        self.has_hidden_profiling.store(parent.has_hidden_profiling.load(Relaxed), Relaxed);
     }
 
     /// Waits for `patience` at a queue that another thread is collecting from.

@@ -53,6 +53,32 @@ impl PrivateFile {
         file.write_all_at(bytes, offset).inspect_err(|_| drop(file.set_len(offset)))
     }
 
+    /// An error if nobody could ever read what is written.
+    pub fn check_not_removed(&mut self) -> io::Result<()> {
+        match self.file()?.metadata()?.nlink() {
+            0 => Err(io::Error::new(io::ErrorKind::NotFound, "its file has been removed")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Something that waits until all that has been written is on the disk. It borrows nothing, so
+    /// writing can go on meanwhile.
+    pub fn syncer(&mut self) -> io::Result<impl FnOnce() -> io::Result<()> + use<>> {
+        let descriptor = self.file()?.as_raw_fd();
+        // SAFETY: the call takes only a number, and harms no file that has taken it over.
+        Ok(move || match check(unsafe { libc::fdatasync(descriptor) }) {
+            Err(error)
+                if matches!(
+                    error.raw_os_error(),
+                    Some(libc::EIO | libc::ENOSPC | libc::EDQUOT)
+                ) =>
+            {
+                Err(error)
+            }
+            _ => Ok(()),
+        })
+    }
+
     /// Extends the file with blocks that are really there, so that a store through a mapping
     /// cannot raise `SIGBUS` on a full disk.
     pub fn preallocate(&mut self, offset: u64, bytes: usize) -> io::Result<()> {
@@ -119,9 +145,13 @@ fn out_of_the_way(file: File) -> File {
     }
 }
 
+pub fn size_limit() -> u64 {
+    limit(libc::RLIMIT_FSIZE)
+}
+
 /// Passing the limit would raise `SIGXFSZ`, which kills the program.
-fn check_size_limit(size: u64) -> io::Result<()> {
-    if size > limit(libc::RLIMIT_FSIZE) {
+pub fn check_size_limit(size: u64) -> io::Result<()> {
+    if size > size_limit() {
         return Err(io::Error::from_raw_os_error(libc::EFBIG));
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! The program's threads, and ours.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 
@@ -72,9 +72,47 @@ pub fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {
 }
 
 /// Starts a thread that takes none of the program's signals.
-pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let builder = std::thread::Builder::new().name(name.to_owned());
-    with_signals_blocked(|| builder.spawn(body)).map(drop)
+///
+/// One of the standard library's would first take the dynamic linker's lock, which its creator
+/// holds if it is in a library's constructor.
+pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static str, body: F) -> io::Result<()> {
+    extern "C" fn start<F: FnOnce()>(job: *mut c_void) -> *mut c_void {
+        // SAFETY: `spawn` made the box for this thread alone.
+        let (name, body) = *unsafe { Box::from_raw(job.cast::<(CString, F)>()) };
+        // SAFETY: the name ends in a zero.
+        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+        crate::guarded(body);
+        std::ptr::null_mut()
+    }
+    let job = Box::into_raw(Box::new((CString::new(name)?, body)));
+    let (mut thread, mut attributes) = (0, MaybeUninit::uninit());
+    // SAFETY: the attributes are filled before they are read. The job goes to the thread if there
+    // is one, and else back into its box.
+    with_signals_blocked(|| unsafe {
+        libc::pthread_attr_init(attributes.as_mut_ptr());
+        libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), STACK_BYTES);
+        let mut create =
+            |attributes| libc::pthread_create(&mut thread, attributes, start::<F>, job.cast());
+        // The program's thread-local storage is part of each stack, and may need a larger one.
+        let error = if create(attributes.as_ptr()) == 0 { 0 } else { create(std::ptr::null()) };
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        if error != 0 {
+            drop(Box::from_raw(job));
+            return Err(io::Error::from_raw_os_error(error));
+        }
+        libc::pthread_detach(thread);
+        Ok(())
+    })
+}
+
+const STACK_BYTES: usize = 8 << 20;
+
+/// For our threads once `exit` has begun. If the program's last thread began it by ending, the end
+/// of another would begin a second.
+pub fn sleep_forever() {
+    loop {
+        std::thread::sleep(std::time::Duration::from_secs(3600));
+    }
 }
 
 /// Calls a function as each thread that asked for it ends, after the thread's C++ destructors.
