@@ -59,6 +59,8 @@ pub enum Origin {
     Cache,
     /// The program gave it precompiled.
     Blob,
+    /// A slot that the tracer did not know made it, so only its arguments are known.
+    Unseen,
     /// The program gave a model, and the driver does not say whether its cache had it.
     #[default]
     #[serde(other)]

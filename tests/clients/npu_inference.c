@@ -174,6 +174,18 @@ static void beside_gpu(void) {
     unload(run_times(5, NULL));
 }
 
+// Version 1.99 has new slots that set an argument and make a graph.
+static void by_new_slots(void) {
+    GraphDesc desc = model_desc(MODEL);
+    load(desc);
+    MUST(INVOKE(table[35], graph, 1, output += 8));
+    run_times(5, NULL);
+    MUST(INVOKE(table[34], npu.context, npu.device, &desc, &graph));
+    MUST(INVOKE(table[SET_ARGUMENT], graph, 0, input));
+    MUST(INVOKE(table[SET_ARGUMENT], graph, 1, output));
+    run_times(3, NULL);
+}
+
 static void refused(void) {
     load(model_desc(MODEL));
     GraphDesc broken = model_desc("no such thing"), wild = broken;
@@ -193,4 +205,4 @@ static void refused(void) {
 
 MAIN_OF(SCENARIO(compiled), SCENARIO(from_blob), SCENARIO(profiled), SCENARIO(mutated),
         SCENARIO(with_events), SCENARIO(immediate), SCENARIO(overlapping), SCENARIO(beside_gpu),
-        SCENARIO(refused))
+        SCENARIO(by_new_slots), SCENARIO(refused))

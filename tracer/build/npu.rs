@@ -52,7 +52,7 @@ const OWN: &[(&[&str], &str)] = &[
         "npu::graphs::create(next, $hContext, $hDevice, npu::graphs::Desc::Second($desc), $phGraph, $phGraphBuildLog, || CALL)",
     ),
     (&["zeGraphDestroy"], "npu::graphs::destroy($hGraph, |#hGraph| CALL)"),
-    (&["zeGraphInitialize"], "npu::graphs::initialize(next, $hGraph, |#hGraph| CALL)"),
+    (&["zeGraphInitialize"], "npu::graphs::initialize($hGraph, |#hGraph| CALL)"),
     (
         &["zeGraphSetArgumentValue", "zeGraphSetArgumentValue2", "zeGraphEvict"],
         "npu::layers::also_for_twin($hGraph, |#hGraph| CALL)",

@@ -6,11 +6,11 @@ use xputrace_format::npu::SETUP_PREFIX;
 use super::layers::Profile;
 use super::runs::{self, Site};
 use super::stamps::{Pair, Supply};
-use super::{State, if_used, with_state};
+use super::{State, graphs, if_used, with_state};
 use crate::calls::Context;
 use crate::level_zero::{ok, succeeded};
 use crate::timing::Timing;
-use crate::{Dispatch, Handle};
+use crate::{Dispatch, Handle, note_problem};
 
 /// The arguments that we may change, as their registers hold them.
 #[derive(Clone, Copy)]
@@ -48,8 +48,19 @@ pub unsafe fn graph(
     call: impl FnOnce(Append) -> u64,
 ) -> u64 {
     // SAFETY: the arguments are the program's.
-    let planned = with_state(|state, timing| unsafe { state.plan(timing, context, list, given) });
-    let Some((changed, mut site, is_immediate)) = planned else { return call(given) };
+    let planned = unsafe {
+        graphs::adopt_if_unseen(context.next, Handle(given.graph as usize));
+        with_state(|state, timing| state.plan(timing, context, list, given))
+    };
+    let Some((changed, mut site, is_immediate)) = planned else {
+        let result = call(given);
+        if succeeded(result) {
+            note_problem(
+                "some NPU inferences are missing, because their graph or list was made unseen",
+            );
+        }
+        return result;
+    };
     if is_immediate {
         // Each append waits for the one before, so an end stamp would block the caller.
         return runs::append_immediate(context, list, site, || call(changed));
@@ -133,7 +144,7 @@ impl State {
         let (is_immediate, early_stamp) = (list.is_immediate, list.early_stamp.take());
         let (next, mut changed) = (context.next, given);
         let (mut label, mut profile) = (known.label, None);
-        match (given.query, known.twin) {
+        match (given.query, known.twin.filter(|_| known.is_twin_current)) {
             (None, twin) => {
                 label = timing.label(
                     Category::GraphSetup,

@@ -8,7 +8,7 @@ use xputrace_format::note::{Category, Note};
 use xputrace_format::npu::{self, Initialization, Layers, Origin};
 use ze_sys::npu::{FORMAT_BLOB, GraphDesc, GraphDesc2};
 
-use super::{IS_USED, describe, layers, with_state};
+use super::{IS_USED, State, describe, layers, with_state};
 use crate::guard::guarded;
 use crate::level_zero::succeeded;
 use crate::os::clock;
@@ -22,6 +22,8 @@ pub(super) struct Graph {
     pub label: LabelId,
     /// Our own build of it, with profiling, which runs in its place.
     pub twin: Option<Handle>,
+    /// Cleared once the graph has had a call that its twin has not.
+    pub is_twin_current: bool,
 }
 
 /// The two versions of a graph's descriptor.
@@ -102,7 +104,7 @@ pub unsafe fn create(
 }
 
 /// # Safety
-/// This thread has just made `graph`.
+/// `graph` is valid. If it is from a model, this thread has just made it.
 unsafe fn add(
     next: &Dispatch,
     graph: Handle,
@@ -128,26 +130,48 @@ unsafe fn add(
         IS_USED.store(true, Relaxed);
         note.name = state.names.give(&note.arguments, hash);
         note.label = timing.label(Category::Inference, note.name.as_bytes());
-        state
-            .graphs
-            .insert(graph, Graph { name: note.name.clone(), label: note.label, twin: twin.ok() })
+        state.graphs.insert(
+            graph,
+            Graph {
+                name: note.name.clone(),
+                label: note.label,
+                twin: twin.ok(),
+                is_twin_current: true,
+            },
+        )
     });
     note.argument_count = note.arguments.len() as u32;
     note.arguments.truncate(describe::MAX_ARGUMENTS);
 }
 
-pub fn initialize(next: &Dispatch, graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
+/// A newer driver may have a way to make graphs that we do not know. One is met at its first use.
+///
+/// # Safety
+/// The driver is about to be given `graph`.
+pub(super) unsafe fn adopt_if_unseen(next: &Dispatch, graph: Handle) {
+    let is_unseen = |state: &State| state.has_newer_driver && !state.graphs.contains_key(&graph);
+    if graph != Handle::NULL && with_state(|state, _| Some(is_unseen(state))) == Some(true) {
+        guarded(|| {
+            let now = clock::now();
+            let mut note =
+                npu::Graph { start: now, end: now, origin: Origin::Unseen, ..Default::default() };
+            // With no hash of its input, only its handle tells it from others like it.
+            // SAFETY: the caller vouches for the graph.
+            unsafe { add(next, graph, Err(Layers::NotAsked), Some(graph.0 as u64), &mut note) };
+            record_note(&Note::Graph(note));
+        });
+    }
+}
+
+pub fn initialize(graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
     let (start, result, end) = (clock::now(), call(graph.0 as u64), clock::now());
-    let known =
-        with_state(|state, _| state.graphs.get(&graph).filter(|_| succeeded(result)).cloned());
-    if let Some(Graph { label, twin, .. }) = known {
-        guarded(|| record_note(&Note::GraphInitialized(Initialization { label, start, end })));
-        // A twin that cannot be made ready is not run.
-        if twin.is_some_and(|twin| !succeeded(call(twin.0 as u64))) {
-            let twin = with_state(|state, _| state.graphs.get_mut(&graph)?.twin.take());
-            // SAFETY: the twin is ours.
-            twin.map(|twin| unsafe { next.zeGraphDestroy(twin) });
-        }
+    if succeeded(result) {
+        with_state(|state, _| {
+            let label = state.graphs.get(&graph)?.label;
+            record_note(&Note::GraphInitialized(Initialization { label, start, end }));
+            Some(())
+        });
+        layers::repeat_for_twin(graph, call);
     }
     result
 }

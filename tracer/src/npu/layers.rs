@@ -81,13 +81,17 @@ pub(super) unsafe fn build_twin(
 #[inline]
 pub fn also_for_twin(graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
     let result = call(graph.0 as u64);
-    if are_wanted()
-        && succeeded(result)
-        && let Some(twin) = with_state(|state, _| state.graphs.get(&graph)?.twin)
-    {
-        call(twin.0 as u64);
+    if are_wanted() && succeeded(result) {
+        repeat_for_twin(graph, call);
     }
     result
+}
+
+pub(super) fn repeat_for_twin(graph: Handle, call: impl Fn(u64) -> u64) {
+    let twin = with_state(|state, _| state.graphs.get(&graph)?.twin);
+    if twin.is_some_and(|twin| !succeeded(call(twin.0 as u64))) {
+        with_state(|state, _| state.stop_using_twin(graph));
+    }
 }
 
 pub fn destroying_query(query: Handle) {
@@ -142,6 +146,11 @@ impl Profile {
 }
 
 impl State {
+    /// Later appends run the graph itself.
+    pub(super) fn stop_using_twin(&mut self, graph: Handle) -> Option<()> {
+        self.graphs.get_mut(&graph).map(|graph| graph.is_twin_current = false)
+    }
+
     /// Records the parts of an inference that has ended, and what reading them cost.
     pub(super) fn record_parts(&mut self, timing: &Timing, profile: Profile, command: Command) {
         let began = Instant::now();

@@ -127,6 +127,7 @@ impl Offer {
         let function = FUNCTION_COUNT + self.table * SLOTS + slot;
         crate::session::Session::recording();
         with_state(|state, _| {
+            registers.iter().for_each(|&word| _ = state.stop_using_twin(Handle(word as usize)));
             state.unknown_functions.insert(function).then(|| {
                 let words =
                     ["a0", "a1", "a2", "a3", "a4", "a5"].map(|name| format!("{name}: address"));

@@ -67,6 +67,8 @@ fn graph_slots(minor: u32) -> Vec<usize> {
         slots.resize(INVENTED_SLOTS, 0);
         slots[31] = invented::<31> as *const () as usize;
         slots[33] = invented::<33> as *const () as usize;
+        slots[34] = zeGraphCreate2 as usize;
+        slots[35] = zeGraphSetArgumentValue as usize;
         slots[255] = invented::<255> as *const () as usize;
     }
     slots

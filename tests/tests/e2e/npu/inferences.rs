@@ -169,6 +169,20 @@ fn a_driver_that_refuses_stamps_still_runs_the_graph_and_sets_its_event() {
 }
 
 #[test]
+fn graphs_that_unknown_slots_make_or_change_still_run_right_and_are_timed() {
+    let sandbox = Sandbox::new();
+    let mut program = scenario(&sandbox, "by_new_slots");
+    program.env("ZE_SOFTWARE_GRAPH_VERSION", "1.99").env("XPUTRACE_NPU_LAYERS", "1");
+    let (_, trace) = program.trace_unchanged();
+    assert_stamped(&sandbox, &trace, 8);
+    let unseen = &trace.summary()["npu"]["graphs"][1];
+    assert_eq!(
+        json!([unseen["origin"], unseen["build_ns"], unseen["count"]]),
+        json!(["unseen", null, 3])
+    );
+}
+
+#[test]
 fn a_gpu_and_an_npu_are_timed_side_by_side() {
     let sandbox = Sandbox::new();
     let (gpu, npu) = (&product().software_driver, sandbox.path().join("libze_npu.so"));

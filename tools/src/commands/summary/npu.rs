@@ -215,7 +215,8 @@ impl<'t> Build<'t> {
     fn of(process: &Process, graph: &'t npu::Graph) -> Self {
         Self {
             pid: process.definitions().process.pid,
-            build_ns: span(process, graph.start, graph.end),
+            build_ns: span(process, graph.start, graph.end)
+                .filter(|_| graph.origin != Origin::Unseen),
             result: graph.result,
             origin: graph.origin,
             flags: graph.flags,

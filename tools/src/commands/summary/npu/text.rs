@@ -64,6 +64,7 @@ fn write_graphs(out: &mut impl Write, graphs: &[GraphRow]) -> io::Result<()> {
             Origin::Cache => "cached",
             Origin::Blob => "blob",
             Origin::Model => "model",
+            Origin::Unseen => "unseen",
         };
         let cells = [
             origin.into(),
@@ -99,10 +100,11 @@ fn why_no_layers(graph: &GraphRow) -> &'static str {
         _ if graph.build.origin == Origin::Blob => {
             "a precompiled blob gives them only if it was compiled for profiling."
         }
+        _ if graph.build.origin == Origin::Unseen => "a call that this tool does not know made it.",
         Layers::NotAsked | Layers::Precompiled => "record with --npu-layers to get them.",
         Layers::OldDriver => "--npu-layers needs version 1.5 of the graph extension.",
         Layers::Refused => "the driver would not compile for profiling.",
-        Layers::ByProgram | Layers::ByTracer => "none could be read before the next run began.",
+        Layers::ByProgram | Layers::ByTracer => "none could be read, as when runs overlap.",
     }
 }
 
@@ -135,7 +137,9 @@ fn write_details(out: &mut impl Write, graph: &GraphRow) -> io::Result<()> {
         write!(out, ", created {}", counted(graph.creations, "time"))?;
     }
     writeln!(out)?;
-    write_build(out, &graph.build)?;
+    if graph.build.origin != Origin::Unseen {
+        write_build(out, &graph.build)?;
+    }
     for argument in graph.arguments.iter().take(MAX_ARGUMENTS) {
         writeln!(out, "  {}", Escaped(&argument.to_string()))?;
     }
