@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use xputrace_tracer::{calls, guarded};
+use xputrace_tracer::{Api, calls, guarded};
 
 use crate::linker::{self, Library, Place, Real, Scope};
 use crate::x86_64::{Decision, export_lookup};
@@ -164,8 +164,8 @@ fn wrap(
     Some(wrapped.as_ptr())
 }
 
-/// Whether the library's calls are ones that have passed us already: a loader looking into its
-/// drivers and layers, or a tool that was preloaded after us.
+/// Whether the library's calls are ones that have passed us already: a loader, layer or driver
+/// looking into the next one down, or a tool that was preloaded after us.
 pub fn is_behind_us(library: &Library, name: &CStr) -> bool {
     let is_tool = library.place == Place::AfterOurs && library.exports(name);
     // An OpenCL loader cannot be told from other libraries that export the API, but by these.
@@ -175,6 +175,7 @@ pub fn is_behind_us(library: &Library, name: &CStr) -> bool {
     is_tool
         || asks_driver && library.place != Place::BeforeOurs && library.exports(c"clGetPlatformIDs")
         || library.exports(c"zeGetGlobalProcAddrTable")
+        || library.is_driver(Api::OpenCl)
         || library.exports(c"clInitLayer")
         || routes::leads_to(library)
 }

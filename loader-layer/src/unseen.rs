@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, c_char};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use xputrace_tracer::os::modules::Module;
 use xputrace_tracer::{Api, guarded};
 
 use crate::linker::{self, Library, Scope};
@@ -65,9 +66,7 @@ fn check(plugin: &Plugin) {
     let Some(library) = loaded_as(&plugin.name) else { return };
     for (api, name) in APIS {
         let landmark = linked::landmark(api);
-        let is_part_of_api = library.exports(landmark)
-            || library.is_driver(api)
-            || lookups::is_behind_us(&library, landmark);
+        let is_part_of_api = library.exports(landmark) || lookups::is_behind_us(&library, landmark);
         if !is_part_of_api && library.find_in_dependencies(landmark).is_some() {
             let path = library.path.to_string_lossy();
             report(&format!("{name} calls from {path}, which was opened with RTLD_DEEPBIND,"));
@@ -75,14 +74,27 @@ fn check(plugin: &Plugin) {
     }
 }
 
-/// Loaders open drivers at their first call, so a driver shows that there was one.
+/// Loaders open drivers at their first call, so a driver shows that there was one. But Intel's
+/// OpenCL driver opens its Level Zero driver, which serves both APIs.
+fn has_driver(api: Api) -> bool {
+    let has = |test: &dyn Fn(&Module) -> bool| Library::first(test).is_some();
+    let serves = linker::is_driver;
+    match api {
+        Api::OpenCl => has(&|module| serves(module, api) && !serves(module, Api::LevelZero)),
+        Api::LevelZero => {
+            has(&|module| serves(module, api))
+                && has(&|module| module.function(c"zeLoaderInit").is_some())
+        }
+    }
+}
+
 pub fn at_exit() {
     if !linker::preloaded_copy().is_some_and(linker::is_ours) {
         return;
     }
     unchecked().for_each(check);
     for (api, name) in APIS.into_iter().filter(|&(api, _)| !linked::has_been_opened(api)) {
-        if Library::first(|module| linker::is_driver(module, api)).is_some() {
+        if has_driver(api) {
             report(&format!("a driver was loaded, but {name} calls went past libtrace.so and"));
         }
     }

@@ -107,14 +107,16 @@ impl Runner {
             Tool::Floor => completeness::check_floor(&recording.output, &report)?,
             // A process that makes no call leaves no trace.
             Tool::Xputrace if report.calls == 0 => {}
-            Tool::Xputrace => self.summary(&recording)?.check_against(&report)?,
+            Tool::Xputrace | Tool::XputraceAsLayer => {
+                self.summary(&recording)?.check_against(&report)?
+            }
             // unitrace calls `zeInit` first, and the loader passes on only the first such call.
             Tool::Peer { .. } if report.repeated_call == "zeInit" => {}
             Tool::Peer { .. } => completeness::check_peer(&recording.output, &report)?,
         }
         let output_bytes = match tool {
             Tool::Untraced | Tool::Floor => 0,
-            Tool::Xputrace | Tool::Peer { .. } => recording.bytes()?,
+            Tool::Xputrace | Tool::XputraceAsLayer | Tool::Peer { .. } => recording.bytes()?,
         };
         Ok(Run { report, usage: recording.finished.usage, output_bytes })
     }
@@ -158,6 +160,11 @@ impl Runner {
             Tool::Untraced => return Ok(command),
             Tool::Peer { peer, device_timing } => {
                 return Ok(peer.command(program, device_timing, output));
+            }
+            Tool::XputraceAsLayer => {
+                let mut record = Command::new(self.product.file(product::COMMAND)?);
+                record.args(["record", "--via", "layer", "-o"]).arg(output).arg(program);
+                return Ok(record);
             }
             Tool::Floor => (self.workloads.floor()?, "FLOOR_COUNT_FILE"),
             Tool::Xputrace => (self.product.file(product::LIBRARY)?, "XPUTRACE_OUTPUT"),

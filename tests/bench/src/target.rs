@@ -17,6 +17,9 @@ const fn at_most(measure: &'static str, limit: f64, unit: &'static str) -> Targe
 pub const CALL_TIME: Target = at_most("Time added to a call", 1.25, "× the floor's");
 pub const CALL_CPU: Target = at_most("CPU time added to a call", 0.1, "× the peer's");
 pub const CALL_BYTES: Target = at_most("File size", 2.0, "bytes a call");
+pub const ROUTE_TIME: Target =
+    at_most("Time that the dearest route adds", 5.0, "ns more than the linked one");
+pub const LOOKUP_TIME: Target = at_most("Time added to an unrelated `dlsym`", 50.0, "ns");
 pub const LAUNCH_LOOP_TIME: Target = at_most("Loop time beyond the floor", 0.25, "× the peer's");
 pub const LAUNCH_PROCESS_TIME: Target =
     at_most("Process time beyond the floor", 0.25, "× the peer's");

@@ -11,6 +11,7 @@ pub enum Tool<'a> {
     Untraced,
     Floor,
     Xputrace,
+    XputraceAsLayer,
     Peer { peer: &'a Peer, device_timing: bool },
 }
 
@@ -20,6 +21,7 @@ impl Tool<'_> {
             Self::Untraced => "untraced",
             Self::Floor => "floor",
             Self::Xputrace => "xputrace",
+            Self::XputraceAsLayer => "xputrace as a layer",
             Self::Peer { peer, .. } => peer.name(),
         }
     }

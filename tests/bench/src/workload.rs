@@ -37,9 +37,10 @@ struct Binary {
 
 const FLOOR: Binary =
     Binary { name: "libfloor.so", inputs: &["-shared", "-fPIC", "floor.c", "-ldl"] };
-const OPENCL: Binary = Binary { name: "opencl", inputs: &["harness.c", "opencl.c", "-lOpenCL"] };
+const OPENCL: Binary =
+    Binary { name: "opencl", inputs: &["harness.c", "opencl.c", "-lOpenCL", "-ldl"] };
 const LEVEL_ZERO: Binary =
-    Binary { name: "level-zero", inputs: &["harness.c", "level_zero.c", "-lze_loader"] };
+    Binary { name: "level-zero", inputs: &["harness.c", "level_zero.c", "-lze_loader", "-ldl"] };
 const NPU: Binary = Binary { name: "npu", inputs: &["harness.c", "npu.c", "-lze_loader"] };
 
 /// A folder of sources, in which each binary is compiled when it is first needed.

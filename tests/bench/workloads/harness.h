@@ -36,6 +36,13 @@ extern _Thread_local struct tally tally;
 _Noreturn void fail(const char *what, long status);
 void *allocate_zeroed(size_t bytes);
 
+static inline void *required(void *found) {
+    if (found == NULL) {
+        fail("a lookup", 0);
+    }
+    return found;
+}
+
 // Counts an API call, and ends the program if it failed. Success is zero in both APIs.
 static inline void count_call(const char *what, long status) {
     tally.calls++;

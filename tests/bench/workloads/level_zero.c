@@ -1,5 +1,6 @@
 // The Level Zero loops, on the software driver.
-#include <level_zero/ze_api.h>
+#include <dlfcn.h>
+#include <level_zero/ze_ddi.h>
 #include <stdbool.h>
 
 #include "arguments.h"
@@ -61,8 +62,24 @@ static void *create_kernel(void) {
     return kernel;
 }
 
+// Null while the linked symbol is used.
+static ze_pfnKernelSetArgumentValue_t found;
+
 static inline void set_argument(void *kernel, uint32_t index, size_t size, const void *value) {
-    CALL(zeKernelSetArgumentValue(kernel, index, size, value));
+    CALL(found ? found(kernel, index, size, value)
+               : zeKernelSetArgumentValue(kernel, index, size, value));
+}
+
+static void *create_by_lookup(void) {
+    found = required(dlsym(dlopen("libze_loader.so.1", RTLD_LAZY), "zeKernelSetArgumentValue"));
+    return create_argument_loop();
+}
+
+static void *create_by_table(void) {
+    ze_kernel_dditable_t table = {0};
+    zeGetKernelProcAddrTable(ZE_API_VERSION_CURRENT, &table);
+    found = required(table.pfnSetArgumentValue);
+    return create_argument_loop();
 }
 
 static void create_events(ze_event_pool_flags_t flags, uint32_t count, ze_event_handle_t *events) {
@@ -153,6 +170,8 @@ static void *create_timed_regular(void) { return with_regular_list(create_launch
 
 const struct mode MODES[] = {
     {"arguments", "zeKernelSetArgumentValue", create_argument_loop, run_argument_batch},
+    {"arguments-by-lookup", "zeKernelSetArgumentValue", create_by_lookup, run_argument_batch},
+    {"arguments-by-table", "zeKernelSetArgumentValue", create_by_table, run_argument_batch},
     {"launch", "zeCommandListAppendLaunchKernel", create_immediate, launch_immediately},
     {"launch-self-timed", "zeCommandListAppendLaunchKernel", create_timed_immediate,
      launch_immediately},

@@ -1,6 +1,7 @@
 // The OpenCL loops, on the first device of the first platform.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
+#include <dlfcn.h>
 
 #include "arguments.h"
 #include "harness.h"
@@ -53,8 +54,32 @@ static void *create_kernel(void) {
     return kernel;
 }
 
+// Null while the linked symbol is used.
+static __typeof__(clSetKernelArg) *found;
+
 static inline void set_argument(void *kernel, uint32_t index, size_t size, const void *value) {
-    CALL(clSetKernelArg(kernel, index, size, value));
+    CALL(found ? found(kernel, index, size, value) : clSetKernelArg(kernel, index, size, value));
+}
+
+static void *open_loader(void) { return dlopen("libOpenCL.so.1", RTLD_LAZY); }
+
+static void *create_by_lookup(void) {
+    found = required(dlsym(open_loader(), "clSetKernelArg"));
+    return create_argument_loop();
+}
+
+// Lookups of names that the tracer has no business with. The first is found.
+static void *name_close(void) { return "close"; }
+static void *name_zero_fill(void) { return "zero_fill"; }
+static void *name_bogus(void) { return "clBogus"; }
+
+static uint64_t look_up(void *name) {
+    void *loader = required(open_loader());
+    for (int i = 0; i < STEPS_PER_BATCH; i++) {
+        dlsym(loader, name);
+    }
+    dlclose(loader);
+    return STEPS_PER_BATCH;
 }
 
 static struct launch_loop *create_launch_loop(cl_command_queue_properties properties) {
@@ -96,6 +121,10 @@ static uint64_t launch_and_time(void *state) {
 
 const struct mode MODES[] = {
     {"arguments", "clSetKernelArg", create_argument_loop, run_argument_batch},
+    {"arguments-by-lookup", "clSetKernelArg", create_by_lookup, run_argument_batch},
+    {"close", "dlsym", name_close, look_up},
+    {"zero_fill", "dlsym", name_zero_fill, look_up},
+    {"clBogus", "dlsym", name_bogus, look_up},
     {"launch", "clEnqueueNDRangeKernel", create_plain, launch},
     {"launch-self-timed", "clEnqueueNDRangeKernel", create_profiling, launch_and_time},
     {0},

@@ -5,7 +5,6 @@
 enum { CURRENT = CL_MAKE_VERSION(0, 9, 5) };
 
 static const cl_icd_dispatch *below;
-static cl_icd_dispatch ours;
 static cl_int (*real_copy)();
 static bool is_draft;
 
@@ -50,20 +49,10 @@ static void *find(cl_platform_id platform, const char *name) {
     return strcmp(name, "clEnqueueMemcpyINTEL") == 0 ? copy_memory : real;
 }
 
-cl_int clGetLayerInfo(cl_layer_info query, size_t capacity, void *value, size_t *size) {
-    if (query != CL_LAYER_API_VERSION || capacity < sizeof(cl_layer_api_version) || size)
-        return CL_INVALID_VALUE;
-    *(cl_layer_api_version *)value = CL_LAYER_API_VERSION_100;
-    return CL_SUCCESS;
+static void fill(const cl_icd_dispatch *next, cl_icd_dispatch *ours) {
+    below = next;
+    ours->clGetDeviceInfo = device_info;
+    ours->clGetExtensionFunctionAddressForPlatform = find;
 }
 
-cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *next, cl_uint *our_count,
-                   const cl_icd_dispatch **table) {
-    below = next;
-    ours.clGetDeviceInfo = device_info;
-    ours.clGetExtensionFunctionAddressForPlatform = find;
-    size_t known = sizeof ours / sizeof(void *);
-    *our_count = count < known ? count : known;
-    *table = &ours;
-    return CL_SUCCESS;
-}
+#include "layer.h"

@@ -10,8 +10,9 @@ typedef long Function(long, long, long, long, long, long, long, long, long);
     X(clGetDeviceIDs)                                                                              \
     X(clCreateContext)                                                                             \
     X(clCreateCommandQueue)                                                                        \
-    X(clCreateProgramWithSource) X(clBuildProgram) X(clCreateKernel) X(clCreateBuffer)             \
-        X(clSetKernelArg) X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer) X(clGetEventInfo)       \
+    X(clCreateProgramWithSource)                                                                   \
+    X(clBuildProgram) X(clCreateKernel) X(clCreateBuffer) X(clSetKernelArg)                        \
+        X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer) X(clGetEventInfo)                         \
             X(clGetEventProfilingInfo) X(clRetainEvent) X(clReleaseEvent) X(clGetKernelInfo)       \
                 X(clGetDeviceInfo) X(clGetPlatformInfo) X(zeInit)                                  \
                     X(zeCommandListAppendLaunchKernel)

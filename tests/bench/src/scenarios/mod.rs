@@ -6,6 +6,7 @@ mod launches;
 mod loop_cost;
 mod memory;
 mod npu;
+mod routes;
 mod start;
 mod sustained;
 
@@ -18,12 +19,14 @@ use crate::workload::Api::{self, LevelZero, Npu, OpenCl};
 
 type Measure = fn(&Runner, Api) -> Result<Findings>;
 
-const ALL: [(&str, Api, Measure); 17] = [
+const ALL: [(&str, Api, Measure); 20] = [
     ("opencl-calls", OpenCl, calls::on_one_thread),
     ("opencl-threads", OpenCl, calls::on_many_threads),
     ("opencl-sustained", OpenCl, sustained::measure),
     ("opencl-launches", OpenCl, launches::one_by_one),
     ("opencl-clpeak", OpenCl, clpeak::measure),
+    ("opencl-routes", OpenCl, routes::compare),
+    ("opencl-lookups", OpenCl, routes::unrelated_lookups),
     ("opencl-memory", OpenCl, memory::measure),
     ("opencl-start", OpenCl, start::measure),
     ("level-zero-calls", LevelZero, calls::on_one_thread),
@@ -31,6 +34,7 @@ const ALL: [(&str, Api, Measure); 17] = [
     ("level-zero-sustained", LevelZero, sustained::measure),
     ("level-zero-immediate-launches", LevelZero, launches::one_by_one),
     ("level-zero-replayed-launches", LevelZero, launches::replayed),
+    ("level-zero-routes", LevelZero, routes::compare),
     ("level-zero-memory", LevelZero, memory::measure),
     ("level-zero-start", LevelZero, start::measure),
     ("npu-calls", Npu, npu::graph_calls),
