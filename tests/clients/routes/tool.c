@@ -5,17 +5,14 @@
 
 typedef long Function(long, long, long, long, long, long, long, long, long);
 
+// clang-format off
 #define FUNCTIONS(X)                                                                               \
-    X(clGetPlatformIDs)                                                                            \
-    X(clGetDeviceIDs)                                                                              \
-    X(clCreateContext)                                                                             \
-    X(clCreateCommandQueue)                                                                        \
-    X(clCreateProgramWithSource)                                                                   \
-    X(clBuildProgram) X(clCreateKernel) X(clCreateBuffer) X(clSetKernelArg)                        \
-        X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer) X(clGetEventInfo)                         \
-            X(clGetEventProfilingInfo) X(clRetainEvent) X(clReleaseEvent) X(clGetKernelInfo)       \
-                X(clGetDeviceInfo) X(clGetPlatformInfo) X(zeInit)                                  \
-                    X(zeCommandListAppendLaunchKernel)
+    X(clGetPlatformIDs) X(clGetDeviceIDs) X(clCreateContext) X(clCreateCommandQueue)               \
+    X(clCreateProgramWithSource) X(clBuildProgram) X(clCreateKernel) X(clCreateBuffer)             \
+    X(clSetKernelArg) X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer) X(clGetEventInfo)           \
+    X(clGetEventProfilingInfo) X(clRetainEvent) X(clReleaseEvent) X(clGetKernelInfo)               \
+    X(clGetDeviceInfo) X(clGetPlatformInfo) X(zeInit) X(zeCommandListAppendLaunchKernel)
+// clang-format on
 
 #define DEFINE(name)                                                                               \
     static Function *real_##name;                                                                  \
