@@ -145,26 +145,36 @@ impl Encoder {
         let mut rest = words;
         while rest.len() > beyond {
             let (header, body, after) = record::split_first(rest).ok_or(CUT_SHORT)?;
-            // Nearly always a call's exit comes straight after its entry.
-            if header.is(Tag::Enter)
-                && after.len() > beyond
-                && let Some((exit, exit_body, after)) = record::split_first(after)
-                && (exit.is(Tag::Exit) || exit.is(Tag::PollExit))
-                && exit.ends(header)
-            {
-                rest = if exit.is(Tag::Exit)
-                    && carry.polls.is_none()
-                    && !body.is_empty()
-                    && !exit_body.is_empty()
-                {
-                    &rest[self.add_calls(header, exit, rest, beyond)..]
-                } else {
-                    self.add_call(carry, header, body, exit, exit_body)?;
-                    after
+            if header.is(Tag::Enter) {
+                // Nearly always a call's exit comes next, after the work that it submitted.
+                let later = self.add_device_records(after, beyond);
+                let ends_it =
+                    |(exit, ..): &(Header, _, _)| later.len() > beyond && exit.ends(header);
+                rest = match record::split_first(later).filter(ends_it) {
+                    Some((exit, [_, ..], _))
+                        if exit.is(Tag::Exit)
+                            && carry.polls.is_none()
+                            && !body.is_empty()
+                            && later.len() == after.len() =>
+                    {
+                        &rest[self.add_calls(header, exit, rest, beyond)..]
+                    }
+                    Some((exit, exit_body, after))
+                        if exit.is(Tag::Exit) || exit.is(Tag::PollExit) =>
+                    {
+                        self.add_call(carry, header, body, exit, exit_body)?;
+                        after
+                    }
+                    _ => {
+                        self.add_lone_record(carry, header, body)?;
+                        later
+                    }
                 };
                 continue;
-            }
-            if header.is(Tag::Thread) {
+            } else if header.is(Tag::Device) && !body.is_empty() {
+                rest = self.add_device_records(rest, beyond);
+                continue;
+            } else if header.is(Tag::Thread) {
                 self.close(carry);
                 if !self.is_empty() {
                     break;
@@ -177,6 +187,20 @@ impl Encoder {
             carry.now = self.previous_end;
         }
         Ok(words.len() - rest.len())
+    }
+
+    /// Takes the device records at the start of `words`, and returns what follows them.
+    #[inline(always)]
+    fn add_device_records<'w>(&mut self, mut words: &'w [u64], beyond: usize) -> &'w [u64] {
+        while words.len() > beyond
+            && Header(words[0]).is(Tag::Device)
+            && let Some((header, row @ [_, ..], after)) = record::split_first(words)
+        {
+            let kind = header.payload();
+            self.device_records.push(kind, 0, device::plain_columns(kind).min(row.len()), [row]);
+            words = after;
+        }
+        words
     }
 
     /// The fast path: takes the calls at the start of `words` that have the same two headers as
@@ -304,15 +328,6 @@ impl Encoder {
             (Tag::Note, _) => {
                 let json = bytemuck::cast_slice(body).get(..header.payload() as usize);
                 self.add_note_lines(json.ok_or(CUT_SHORT)?);
-            }
-            (Tag::Device, [_, ..]) => {
-                let kind = header.payload();
-                self.device_records.push(
-                    kind,
-                    0,
-                    device::plain_columns(kind).min(body.len()),
-                    [body],
-                );
             }
             (Tag::Stall, &[start, end]) => {
                 // A stall within a run of polls is part of the run's span, and ends before it.

@@ -47,7 +47,7 @@ impl Build {
         desc: *const c_void,
         module: *const Handle,
     ) {
-        with_session(|Session { facts, timing, .. }| {
+        with_session(|Session { facts, .. }| {
             let (next, origin) = (context.next, Origin::of(context));
             let log = self.take_log(next, status, || is_wrapped(next, DEVICE, device))?;
             // SAFETY: the driver got as far as building, so it has read the descriptor.
@@ -55,7 +55,7 @@ impl Build {
                 unsafe { read(facts, desc.cast::<ze_module_desc_t>().as_ref()?) };
             let mut note = facts.new_module(origin, origin.after(ticks), &options, &log);
             sources.describe(&mut note);
-            note.device = timing.level_zero.lock().device_id(device);
+            note.device = crate::level_zero::device_id(next, device);
             note.failed = status != ZE_RESULT_SUCCESS;
             if !note.failed {
                 // SAFETY: the call succeeded, and made the module. Intel's GPU driver only copies

@@ -100,10 +100,6 @@ pub unsafe fn found(
 }
 
 impl State {
-    pub(crate) fn device_id(&self, handle: Handle) -> Option<DeviceId> {
-        self.devices.get(&handle).map(|device| device.id)
-    }
-
     pub(super) fn note_busy_devices(&mut self) {
         for queue in self.queues.values_mut() {
             let was_busy = queue.take_was_busy();
