@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-untyped, import-not-found"
 """Compiles a small model for the NPU with OpenVINO, and checks each inference's output.
 
 Arguments: the number of inferences, then properties as KEY=VALUE.
