@@ -17,6 +17,7 @@ pub enum DeviceRecord {
     Bounded(Bounded),
     Part(Part),
     ClockSync(ClockSync),
+    Checksum(Checksum),
 }
 
 /// The start of a call, which identifies it.
@@ -37,7 +38,7 @@ pub struct Command {
 }
 
 /// How much a command had to do. Zero means not known, or not applicable.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Work {
     /// In work items.
     pub global_size: [u64; 3],
@@ -65,6 +66,18 @@ pub struct Stages {
     pub queued: DeviceTicks,
     pub submitted: DeviceTicks,
     pub call_end: HostTicks,
+}
+
+/// What a transfer brought to the host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Checksum {
+    pub submitted_by: Moment,
+    /// Orders the commands that one call submitted.
+    pub sequence: u64,
+    pub label: LabelId,
+    pub bytes: u64,
+    /// XXH3. `None` if the memory could not be read, or might have held something else.
+    pub hash: Option<u64>,
 }
 
 /// The device's counter read `ticks` at some time between `before` and `after`.
@@ -99,6 +112,7 @@ const CLOCK_SYNC: u32 = 3;
 const FINISHED_WITH_STAGES: u32 = 4;
 /// Finished rows: duration, then columns that change slowly.
 const FINISHED: u32 = 5;
+const CHECKSUM: u32 = 24;
 const PART: u32 = 16;
 
 /// The number of leading columns that hold spans, which differences would only make noisier.
@@ -106,7 +120,7 @@ pub(crate) fn plain_columns(kind: u32) -> usize {
     match kind {
         PART => 5,
         FINISHED_WITH_STAGES => 4,
-        FINISHED | CLOCK_SYNC => 1,
+        FINISHED | CLOCK_SYNC | CHECKSUM => 1,
         _ => 0,
     }
 }
@@ -175,6 +189,11 @@ impl DeviceRecord {
                 put(&[sync.driver_host_time.0]);
                 CLOCK_SYNC
             }
+            Self::Checksum(Checksum { submitted_by: call, sequence, label, bytes, hash }) => {
+                put(&[hash.unwrap_or(0), hash.is_some().into(), call.thread.0.into(), call.at.0]);
+                put(&[sequence, label.0.into(), bytes]);
+                CHECKSUM
+            }
             Self::Finished(finished) => finished.write_row(put),
         }
     }
@@ -204,6 +223,16 @@ impl DeviceRecord {
                     before: HostTicks(before),
                     after: HostTicks(before.wrapping_add(width)),
                     driver_host_time: HostNanos(driver_host_time),
+                })
+            }
+            CHECKSUM => {
+                let [hash, has_hash, thread, at, sequence, label, bytes] = take(row)?;
+                Self::Checksum(Checksum {
+                    submitted_by: Moment::from_words(thread, at).unwrap_or_default(),
+                    sequence,
+                    label: LabelId(label as u32),
+                    bytes,
+                    hash: (has_hash != 0).then_some(hash),
                 })
             }
             FINISHED | FINISHED_WITH_STAGES => Self::Finished(Finished::from_row(shape.kind, row)?),

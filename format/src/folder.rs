@@ -13,6 +13,8 @@ pub const OUTPUT_VARIABLE: &str = "XPUTRACE_OUTPUT";
 pub const RUN_VARIABLE: &str = "XPUTRACE_RUN";
 /// If it [`is_on`], it has sources and binaries saved in [`KERNELS_FOLDER`].
 pub const DUMP_KERNELS_VARIABLE: &str = "XPUTRACE_DUMP_KERNELS";
+/// If it [`is_on`], what each transfer brings to the host is hashed.
+pub const CHECKSUMS_VARIABLE: &str = "XPUTRACE_CHECKSUMS";
 /// Within the trace's folder.
 pub const KERNELS_FOLDER: &str = "kernels";
 

@@ -44,7 +44,9 @@ mod units;
 pub mod words;
 
 pub use chunk::{FILE_EXTENSION, FORMAT_VERSION, Origin, file_header};
-pub use device::{ClockSync, Command, DeviceRecord, Finished, Moment, Stages, UntimedReason, Work};
+pub use device::{
+    Checksum, ClockSync, Command, DeviceRecord, Finished, Moment, Stages, UntimedReason, Work,
+};
 pub use encoder::{Carry, Encoder};
 pub use event::{Call, Detail, Event, EventBatch, Polls};
 pub use reader::{

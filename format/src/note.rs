@@ -43,6 +43,10 @@ pub enum Note {
         #[serde(flatten)]
         checkpoint: Checkpoint,
     },
+    /// The process's resident memory that no other shares: times, each with the bytes.
+    Resident {
+        samples: Vec<(HostTicks, u64)>,
+    },
     /// Something that the user must know to trust the trace.
     Problem {
         text: String,
@@ -114,6 +118,9 @@ pub struct Device {
     pub driver_version: String,
     /// OpenCL's platform name and version, or Level Zero's API version.
     pub platform: String,
+    /// Its driver's, each with its version, or `present` if it has none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub extensions: BTreeMap<String, String>,
     /// The device that this one is a tile or partition of.
     pub parent: Option<DeviceId>,
     /// The nominal rate of its [`DeviceTicks`](crate::DeviceTicks).
@@ -232,7 +239,9 @@ pub enum Input {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Category {
     Kernel,

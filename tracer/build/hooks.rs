@@ -8,7 +8,7 @@ use xputrace_schema::{Api, Function, Returns, Role, Scalar, Type};
 
 use crate::signatures::typed;
 use crate::wrappers::parameter;
-use crate::{Table, facts};
+use crate::{Table, checksums, facts};
 
 /// In place of the real call, which the hook makes itself, once.
 const AROUND: &[(&[&str], &str)] = &[
@@ -277,6 +277,7 @@ fn listed(hooks: &[(&[&str], &'static str)], function: &Function) -> Option<&'st
 pub fn before(table: &Table, function: &Function) -> String {
     let routed = |route| format!("let context = Context {{ route: Some({route}), ..context }};");
     let text = facts::route(function).map(routed).unwrap_or_default();
+    let text = text + &checksums::before(function);
     expand(table, function, &(text + listed(facts::BEFORE, function).unwrap_or_default()))
 }
 
@@ -304,7 +305,7 @@ pub fn after(table: &Table, function: &Function) -> String {
         Role::Submit => "timing::after_call(ticks / 64);",
         _ => "",
     };
-    code
+    code + &expand(table, function, &checksums::after(function))
 }
 
 /// The hook for a function that hands a device one command.

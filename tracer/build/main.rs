@@ -1,5 +1,6 @@
 //! Turns `calls.table` and `npu.table` into the Rust of `src/calls.rs`.
 
+mod checksums;
 mod drafts;
 mod facts;
 mod hooks;

@@ -25,7 +25,7 @@ mod generated {
     use crate::layout::{Field, Layout, Length, Pointee, Struct};
     use crate::recorder::Call;
     use crate::timing::Extent;
-    use crate::{Dispatch, Handle, facts, level_zero, npu, opencl, stack, timing};
+    use crate::{Dispatch, Handle, checksums, facts, level_zero, npu, opencl, stack, timing};
 
     include!(concat!(env!("OUT_DIR"), "/calls.rs"));
 }

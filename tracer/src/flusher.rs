@@ -16,6 +16,7 @@ use xputrace_format::{Encoder, HostTicks, Origin};
 use crate::guard;
 use crate::os::{clock, process, threads};
 use crate::output::Output;
+use crate::resident::Sampler;
 use crate::ring::Ring;
 use crate::session::{self, Session};
 use crate::sync::{Bell, Lock};
@@ -32,6 +33,7 @@ const CLOCK_PERIOD: Duration = Duration::from_secs(10);
 pub(crate) struct Flusher {
     /// Set once the file has been made, or could not be.
     output: OnceLock<Option<Lock<Output>>>,
+    resident: Lock<Sampler>,
     workers: AtomicUsize,
     work: Bell,
     is_syncing: AtomicBool,
@@ -165,11 +167,12 @@ impl Flusher {
                 self.start_sync(session)?;
             }
             let age = session.started.elapsed();
+            let until_sample = self.resident.lock().sample(age);
             if age >= next_pair {
                 next_pair = age + (age * 8).min(CLOCK_PERIOD);
                 let mut output = self.output()?;
                 if !self.is_closed() {
-                    output.write_notes(&mut tools.encoder, &[Note::Clock(clock::pair())])?;
+                    output.write_notes(&mut tools.encoder, &self.readings())?;
                 }
             }
             if is_idle {
@@ -180,9 +183,15 @@ impl Flusher {
                 }
             }
             let until_flush = period.saturating_sub(last_full_flush.elapsed());
-            self.work.wait(rung, until_flush.min(next_pair.saturating_sub(age)));
+            self.work.wait(rung, until_flush.min(until_sample).min(next_pair.saturating_sub(age)));
         }
         Ok(())
+    }
+
+    /// The clocks, and the resident sizes since the last readings.
+    fn readings(&self) -> Vec<Note> {
+        let resident = self.resident.try_lock().and_then(|mut sampler| sampler.take_note());
+        [Note::Clock(clock::pair())].into_iter().chain(resident).collect()
     }
 
     /// On a thread of its own, since it can take seconds.
@@ -271,7 +280,7 @@ impl Flusher {
 
 fn last_notes(session: &Session) -> Vec<Note> {
     let problems = session.problems().map(|text| Note::Problem { text: text.into() });
-    problems.chain([Note::Clock(clock::pair()), Note::End { at: clock::now() }]).collect()
+    problems.chain(session.flusher.readings()).chain([Note::End { at: clock::now() }]).collect()
 }
 
 /// One worker keeps up with a few threads that do nothing but call. More start when one waits.

@@ -5,6 +5,7 @@
 
 pub mod calls;
 mod capture;
+mod checksums;
 mod disk;
 mod dispatch;
 mod facts;
@@ -17,6 +18,7 @@ mod opencl;
 pub mod os;
 mod output;
 mod recorder;
+mod resident;
 mod ring;
 mod rings;
 mod session;

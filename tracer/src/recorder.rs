@@ -119,6 +119,9 @@ impl Call {
 
 #[inline]
 pub(crate) fn record_device(record: &DeviceRecord) {
+    if crate::checksums::are_on() {
+        crate::checksums::observe(*record);
+    }
     if let Some(writer) = with_room(own_writer(), Counted::AsDeviceRecord) {
         let (start, mut words) = (writer.next_record(), 1);
         // SAFETY: the writer has room, and a row is a few dozen words at most.

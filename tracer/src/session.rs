@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use xputrace_format::note::{ClockPair, Note, Process};
 use xputrace_format::{Encoder, folder};
 
+use crate::checksums::{self, Checksums};
 use crate::disk::Disk;
 use crate::facts::Facts;
 use crate::flusher::{Flusher, LOSS_WINDOW};
@@ -30,6 +31,7 @@ pub(crate) struct Session {
     pub libraries: Libraries,
     pub timing: Timing,
     pub facts: Facts,
+    pub checksums: Checksums,
     pid: u32,
 }
 
@@ -70,6 +72,7 @@ fn settings() -> &'static Settings {
     SETTINGS.get_or_init(|| {
         guard::report_panics();
         process::at_exit(close);
+        checksums::read_setting();
         let given = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let named = given(folder::OUTPUT_VARIABLE).map(PathBuf::from);
         let wanted =
@@ -143,6 +146,7 @@ impl Session {
             libraries: Libraries::default(),
             timing: Timing::default(),
             facts: Facts::new(),
+            checksums: Checksums::default(),
             pid: std::process::id(),
         }));
         let parent = LATEST.swap(std::ptr::from_ref(session).cast_mut(), AcqRel);

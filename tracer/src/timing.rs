@@ -231,6 +231,12 @@ impl Timing {
         }
     }
 
+    /// As `collect`, but it waits for another thread that is doing the same.
+    pub fn collect_patiently(&self, effort: Effort) {
+        self.opencl.collect(effort, PATIENCE);
+        level_zero::collect(self, effort);
+    }
+
     /// Records the commands that have finished. It never waits for a device.
     fn collect(&self, effort: Effort) -> Harvest {
         let (one, other) =

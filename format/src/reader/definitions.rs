@@ -26,6 +26,8 @@ pub struct Definitions {
     /// By the start and end of their creation.
     pub graphs: BTreeMap<(HostTicks, HostTicks), npu::Graph>,
     pub graph_initializations: BTreeSet<npu::Initialization>,
+    /// Bytes of private resident memory.
+    pub resident: BTreeMap<HostTicks, u64>,
     pub problems: BTreeSet<String>,
     /// When the process exited. `None` if it was killed, ran another program, or still runs.
     pub end: Option<HostTicks>,
@@ -83,6 +85,7 @@ impl Definitions {
             Note::Checkpoint { ring, checkpoint } => {
                 drop(self.checkpoints.insert(ring, checkpoint))
             }
+            Note::Resident { samples } => self.resident.extend(samples),
             Note::Problem { text } => drop(self.problems.insert(text)),
             Note::End { at } => self.end = self.end.max(Some(at)),
             Note::Unknown => {}

@@ -11,7 +11,7 @@ use serde::Serialize;
 use xputrace_format::note::{Category, Device};
 use xputrace_format::npu::{Bounded, Part};
 use xputrace_format::{
-    Command, DeviceId, DeviceRecord, Finished, Moment, QueueId, UntimedReason, Work,
+    Checksum, Command, DeviceId, DeviceRecord, Finished, Moment, QueueId, UntimedReason, Work,
 };
 
 use super::device_clock::{Counter, DeviceClock, Evidence, StageStamps, Stamps};
@@ -138,7 +138,7 @@ impl Process {
                     parts.borrow_mut().entry((part.queue, part.sequence)).or_default().push(part);
                     continue;
                 }
-                DeviceRecord::ClockSync(_) => continue,
+                DeviceRecord::ClockSync(_) | DeviceRecord::Checksum(_) => continue,
             };
             match (queues.get_mut(&command.queue), ending) {
                 (Some((order, history)), Some(ending)) => {
@@ -157,6 +157,14 @@ impl Process {
             }
         }
         Ok(())
+    }
+
+    /// In no particular order.
+    pub fn checksums(&self) -> impl Iterator<Item = Checksum> {
+        self.device_records().filter_map(|record| match record {
+            DeviceRecord::Checksum(checksum) => Some(checksum),
+            _ => None,
+        })
     }
 
     fn device_records(&self) -> impl Iterator<Item = DeviceRecord> {
@@ -180,7 +188,7 @@ impl Process {
         };
         for record in self.device_records() {
             match record {
-                DeviceRecord::Submitted(_) | DeviceRecord::Part(_) => {}
+                DeviceRecord::Submitted(_) | DeviceRecord::Part(_) | DeviceRecord::Checksum(_) => {}
                 DeviceRecord::Bounded(bounded) => note_end(bounded.command),
                 DeviceRecord::Untimed(command, _) => note_end(command),
                 DeviceRecord::Finished(finished) => {

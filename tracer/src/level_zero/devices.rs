@@ -1,5 +1,6 @@
 //! Notes Level Zero's devices and loader, and reads the devices' clocks.
 
+use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
 use std::time::{Duration, Instant};
 
@@ -120,6 +121,22 @@ impl State {
     }
 }
 
+fn extension_versions(next: &Dispatch, driver: Handle) -> Option<BTreeMap<String, String>> {
+    let (driver, mut count) = (driver.non_null()?, 0);
+    // SAFETY: the handle is valid, and the array has room for `count`.
+    let found = unsafe {
+        ok(next.zeDriverGetExtensionProperties(driver, &mut count, std::ptr::null_mut()))?;
+        count = count.min(256);
+        let mut found = vec![ze_driver_extension_properties_t::default(); count as usize];
+        ok(next.zeDriverGetExtensionProperties(driver, &mut count, found.as_mut_ptr().cast()))?;
+        found
+    };
+    let version = |version: u32| format!("{}.{}", version >> 16, version & 0xffff);
+    Some(
+        found.iter().take(count as usize).map(|it| (text(&it.name), version(it.version))).collect(),
+    )
+}
+
 fn describe(
     timing: &Timing,
     next: &'static Dispatch,
@@ -175,6 +192,7 @@ fn describe(
         }),
         driver_version: driver_version(of_driver.driverVersion),
         platform: format!("Level Zero {}.{}", api_version >> 16, api_version & 0xffff),
+        extensions: extension_versions(next, driver).unwrap_or_default(),
         parent,
         ticks_per_second,
         valid_bits: valid_bits(properties.timestampValidBits, properties.kernelTimestampValidBits),

@@ -1,5 +1,6 @@
 //! Notes OpenCL's devices and loader.
 
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -17,6 +18,7 @@ use crate::{Dispatch, Handle, stack};
 const LOADER_VERSION: u32 = 2;
 const LOADER_NAME: u32 = 3;
 const MAX_TEXT_BYTES: usize = 1024;
+const MAX_EXTENSIONS_BYTES: usize = 16 << 10;
 
 fn ask_text(query: impl Query) -> String {
     let bytes = ask_bytes(query).unwrap_or_default();
@@ -83,6 +85,12 @@ pub(crate) fn extensions(next: &Dispatch, device: Handle) -> impl Fn(&str) -> bo
     move |wanted| names.split(|&byte| byte == b' ').any(|name| name == wanted.as_bytes())
 }
 
+fn extension_versions(next: &Dispatch, device: Handle) -> BTreeMap<String, String> {
+    let names = ask_bytes(device_info(next, device, CL_DEVICE_EXTENSIONS)).unwrap_or_default();
+    let names = String::from_utf8_lossy(&names[..names.len().min(MAX_EXTENSIONS_BYTES)]);
+    names.split_whitespace().map(|name| (name.to_owned(), "present".to_owned())).collect()
+}
+
 fn describe(next: &Dispatch, device: Handle) -> Device {
     let of_device = |query| device_info(next, device, query);
     // Some drivers abort on a query that they do not know.
@@ -97,6 +105,7 @@ fn describe(next: &Dispatch, device: Handle) -> Device {
         pci_address: pci.map(stack::pci_address),
         driver_version: ask_text(of_device(CL_DRIVER_VERSION)),
         platform: platform_name_and_version(next, device).join(", "),
+        extensions: extension_versions(next, device),
         ticks_per_second: 1_000_000_000,
         valid_bits: 64,
         ..Device::default()

@@ -117,6 +117,31 @@ impl PrivateFile {
     }
 }
 
+/// Tells the size of this process, until the program closes its descriptor.
+pub struct MemoryGauge {
+    file: ManuallyDrop<File>,
+    identity: (u64, u64),
+}
+
+impl MemoryGauge {
+    pub fn open() -> io::Result<Self> {
+        let file = out_of_the_way(File::open("/proc/self/statm")?);
+        Ok(Self { identity: identity(&file)?, file: ManuallyDrop::new(file) })
+    }
+
+    /// Without mapped files, and so without the tracer's rings.
+    pub fn private_resident_bytes(&self) -> Option<u64> {
+        identity(&self.file).ok().filter(|&identity| identity == self.identity)?;
+        let mut line = [0; 256];
+        let length = self.file.read_at(&mut line, 0).ok()?;
+        let mut pages =
+            str::from_utf8(&line[..length]).ok()?.split(' ').skip(1).map(str::parse::<u64>);
+        let (resident, shared) = (pages.next()?.ok()?, pages.next()?.ok()?);
+        // All are zero once the main thread has ended.
+        (resident > shared).then(|| (resident - shared) * super::memory::PAGE_BYTES as u64)
+    }
+}
+
 pub struct FileSystem {
     /// Local, and overwrites blocks in place. Elsewhere a store through a mapping can wait for a
     /// server, or need a new block and find none.
