@@ -1,6 +1,8 @@
 //! One module for each subcommand.
 
+pub mod compare;
 pub mod demo;
+pub mod diff;
 pub mod export;
 pub mod lib_path;
 pub mod print;

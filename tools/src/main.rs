@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use xputrace::commands::{demo, export, lib_path, print, record, summary};
+use xputrace::commands::{compare, demo, diff, export, lib_path, print, record, summary};
 use xputrace::text::say;
 
 /// The exit status of a command that could not do its job.
@@ -21,6 +21,10 @@ enum Command {
     Print(print::Options),
     /// Write a timeline that Perfetto opens
     Export(export::Options),
+    /// Say what changed between two traces, and why
+    Diff(diff::Options),
+    /// Run a program under two environments, and diff the runs
+    Compare(compare::Options),
     /// Print the path of libtrace.so, for LD_PRELOAD
     LibPath,
     #[command(name = demo::program::SUBCOMMAND, hide = true)]
@@ -41,6 +45,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Summary(options) => summary::run(&options)?,
         Command::Print(options) => print::run(&options)?,
         Command::Export(options) => export::run(&options)?,
+        Command::Diff(options) => return diff::run(&options),
+        Command::Compare(options) => return compare::run(&options),
         Command::LibPath => lib_path::run()?,
         Command::DemoProgram(options) => demo::program::run(&options)?,
     }

@@ -1,5 +1,5 @@
 //! What a trace says, on one clock. Everything is read chunk by chunk, so memory does not grow
-//! with the number of calls or device commands.
+//! with the number of calls, and only a [`profile`] keeps something of each device command.
 
 #![forbid(unsafe_code)]
 
@@ -10,6 +10,7 @@ mod events;
 pub mod facts;
 mod merge;
 mod process;
+pub mod profile;
 mod queue_order;
 pub mod timeline;
 mod trace;

@@ -4,6 +4,7 @@
 
 mod escape;
 mod quantity;
+mod table;
 mod value;
 
 use std::fmt::Display;
@@ -11,6 +12,7 @@ use std::io::Write;
 
 pub use escape::{Escaped, Lossless, shell_word};
 pub use quantity::{Shape, bytes, counted, duration, grouped};
+pub use table::{shortened, table};
 pub use value::{More, Shown};
 
 /// Writes one line to stderr. There is nowhere to report that this failed.

@@ -21,6 +21,8 @@ pub struct Config {
     pub reset_keeps_stamps: bool,
     pub overlap: usize,
     pub seed: u64,
+    /// Lines that every build gets, as if from another release of the compiler.
+    pub compiler: String,
     pub missing: Vec<String>,
     pub faults: Vec<(String, Fault)>,
     pub api_version: ze_api_version_t,
@@ -90,6 +92,9 @@ impl Config {
             reset_keeps_stamps: variables.switch("RESET_KEEPS_STAMPS", false),
             overlap: variables.number("OVERLAP", 0..=64, 0) as usize,
             seed: variables.number("SEED", 0..=u64::MAX, 1),
+            compiler: variables
+                .read("COMPILER", "text", |text| Some(text.replace(';', "\n")))
+                .unwrap_or_default(),
             missing: variables.list("MISSING", "function names", |name| Some(name.to_owned())),
             faults: variables.list("FAIL", "a list of FUNCTION[=RESULT][@N]", parse_fault),
             api_version: variables

@@ -96,6 +96,20 @@ impl Program {
     }
 }
 
+/// The source with each line of `changes` in place of the one that begins with the same word.
+pub fn amended(source: &[u8], changes: &str) -> Vec<u8> {
+    let first_word =
+        |line: &[u8]| line.trim_ascii().split(|&byte| byte == b' ').next().map(Vec::from);
+    let is_kept = |line: &&[u8]| {
+        changes.lines().all(|change| first_word(change.as_bytes()) != first_word(line))
+    };
+    let lines = changes
+        .lines()
+        .map(str::as_bytes)
+        .chain(source.split(|&byte| byte == b'\n').filter(is_kept));
+    Vec::from_iter(lines).join(&b'\n')
+}
+
 fn parse_kernel(line: &str) -> Result<Definition, String> {
     let mut words = line.split_whitespace();
     let name = CString::new(words.next().unwrap_or_default()).map_err(|error| error.to_string())?;

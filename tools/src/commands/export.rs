@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::model::Trace;
+use crate::model::{Process, Trace};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -56,16 +56,27 @@ impl Format {
 
 pub fn run(options: &Options) -> Result<()> {
     // A mistyped name should not have to wait for a large trace to open.
-    Format::of(&options.output)?;
+    check_name(&options.output)?;
     super::with_trace(&options.trace, |trace| write_file(trace, &options.output))
 }
 
-/// The file appears whole or not at all, and only its owner can read it.
+pub(super) fn check_name(path: &Path) -> Result<()> {
+    Format::of(path).map(drop)
+}
+
 pub(super) fn write_file(trace: &Trace, path: &Path) -> Result<()> {
     let format = Format::of(path)?;
+    write_whole(path, trace.processes().iter(), |file| format.write(trace, file))
+}
+
+/// The file appears whole or not at all, only its owner can read it, and it replaces no input.
+pub(super) fn write_whole<'t>(
+    path: &Path,
+    inputs: impl Iterator<Item = &'t Process>,
+    fill: impl FnOnce(&File) -> io::Result<()>,
+) -> Result<()> {
     if let Ok(existing) = fs::canonicalize(path) {
-        let mut inputs =
-            trace.processes().iter().flat_map(|process| fs::canonicalize(process.path()));
+        let mut inputs = inputs.flat_map(|process| fs::canonicalize(process.path()));
         ensure!(
             !inputs.any(|input| input == existing),
             "{} is the trace itself; choose another name",
@@ -82,7 +93,7 @@ pub(super) fn write_file(trace: &Trace, path: &Path) -> Result<()> {
         let create =
             |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
         let file = tempfile::Builder::new().prefix(".xputrace-").make_in(folder, create)?;
-        format.write(trace, file.as_file())?;
+        fill(file.as_file())?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
     write().map_err(|error| {

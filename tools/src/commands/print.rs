@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod filter;
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -9,18 +11,24 @@ use anyhow::Result;
 
 use crate::model::{HostCall, HostEvent, Part, Time};
 use crate::text::{Escaped, Shown, counted, duration};
+use filter::Filter;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// A trace's folder, or one of its files
     trace: PathBuf,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     super::with_trace(&options.trace, |trace| {
         let shows_hosts = trace.has_several_hosts();
         super::to_stdout(|out| {
-            trace.for_each_event_by_start(|part, event| write_line(out, part, event, shows_hosts))
+            trace.for_each_event_by_start(|part, event| match options.filter.admits(part, &event) {
+                true => write_line(out, part, event, shows_hosts),
+                false => Ok(()),
+            })
         })
     })
 }
@@ -59,6 +67,13 @@ fn write_line(
         )?,
     }
     writeln!(out)
+}
+
+/// Its line, from the name on.
+pub(super) fn describe_call(call: &HostCall) -> String {
+    let mut line = Vec::new();
+    write_call(&mut line, call).expect("writing to memory does not fail");
+    String::from_utf8_lossy(&line).into_owned()
 }
 
 fn write_call(out: &mut impl Write, call: &HostCall) -> io::Result<()> {

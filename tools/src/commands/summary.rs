@@ -4,11 +4,13 @@
 
 mod fact_tables;
 mod facts;
+mod findings;
+mod leaks;
 mod npu;
+mod overview;
 mod report;
 mod stack;
 mod tables;
-mod tally;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -40,7 +42,8 @@ pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> 
     let report = Report::of(trace);
     stack::write(out, &report.processes)?;
     tables::write(out, &report)?;
-    report.npu.iter().try_for_each(|npu| npu::text::write(out, npu))
+    report.npu.iter().try_for_each(|npu| npu::text::write(out, npu))?;
+    report.overview.write_findings(out)
 }
 
 fn write_json(out: &mut impl Write, trace: &Trace) -> io::Result<()> {

@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
 
-use xputrace_format::folder::{self, DUMP_KERNELS_VARIABLE, OUTPUT_VARIABLE, RUN_VARIABLE};
+use xputrace_format::folder::{
+    self, CHECKSUMS_VARIABLE, DUMP_KERNELS_VARIABLE, OUTPUT_VARIABLE, RUN_VARIABLE,
+};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Destination {
     /// The trace's folder [default: a new one, named after the program and the time]
     #[arg(short, long, value_name = "DIR", env = OUTPUT_VARIABLE, hide_env_values = true)]
@@ -19,6 +21,15 @@ pub struct Destination {
     /// Save the kernels' sources and binaries in the trace's folder
     #[arg(long, env = DUMP_KERNELS_VARIABLE, hide_env_values = true, value_parser = switch)]
     dump_kernels: bool,
+    /// Hash what each transfer brings to the host, so that diff finds wrong results
+    #[arg(long, env = CHECKSUMS_VARIABLE, hide_env_values = true, value_parser = switch)]
+    checksums: bool,
+}
+
+impl Destination {
+    pub fn moved_to(&self, folder: &Path) -> Self {
+        Self { output: Some(folder.into()), ..self.clone() }
+    }
 }
 
 fn switch(value: &str) -> Result<bool, std::convert::Infallible> {
@@ -36,7 +47,8 @@ pub enum Via {
 
 /// Gives the program a variable's inherited paths, and then `path`.
 pub(super) fn append_to_list(command: &mut Command, variable: &str, path: &Path) {
-    let mut list = env::var_os(variable).unwrap_or_default();
+    let given = command.get_envs().find(|(name, _)| *name == variable).and_then(|(_, list)| list);
+    let mut list = given.map(OsString::from).or_else(|| env::var_os(variable)).unwrap_or_default();
     if !list.is_empty() {
         list.push(":");
     }
@@ -59,6 +71,7 @@ pub struct Recording {
     is_new: bool,
     run: String,
     dumps_kernels: bool,
+    takes_checksums: bool,
 }
 
 impl Recording {
@@ -74,6 +87,7 @@ impl Recording {
             is_new: false,
             run: folder::new_run_id(),
             dumps_kernels: destination.dump_kernels,
+            takes_checksums: destination.checksums,
         };
         if named.is_some() {
             if folder::holds_another_run(&wanted, &recording.run).map_err(unwritable)? {
@@ -95,6 +109,10 @@ impl Recording {
         Ok(recording)
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub fn apply(&self, command: &mut Command, tracer: &Path, via: Via) -> anyhow::Result<()> {
         match via {
             // Some libraries, such as the sanitizers', must stay first.
@@ -105,6 +123,9 @@ impl Recording {
         command.env(RUN_VARIABLE, &self.run);
         if self.dumps_kernels {
             command.env(DUMP_KERNELS_VARIABLE, "1");
+        }
+        if self.takes_checksums {
+            command.env(CHECKSUMS_VARIABLE, "1");
         }
         Ok(())
     }

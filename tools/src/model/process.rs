@@ -30,6 +30,8 @@ pub struct Process {
     pub(super) findings: Findings,
     /// What the host's raw clock read at [`Time`] zero.
     pub(super) raw_origin: i64,
+    /// Tells it from its like in a timeline of several runs.
+    pub(super) run_name: Option<&'static str>,
     demangled: BTreeMap<LabelId, String>,
 }
 
@@ -43,6 +45,7 @@ impl Process {
             file,
             findings: Findings::default(),
             raw_origin: 0,
+            run_name: None,
         }
     }
 

@@ -69,6 +69,29 @@ impl Trace {
         Ok(Self { processes, skipped })
     }
 
+    /// Several runs as one trace, each with a name and a delay in nanoseconds.
+    pub fn side_by_side(runs: impl Iterator<Item = (&'static str, Self, u64)>) -> Self {
+        let mut processes = Vec::new();
+        for (name, run, delay) in runs {
+            for mut process in run.processes {
+                process.raw_origin = process.raw_origin.saturating_sub_unsigned(delay);
+                process.run_name = Some(name);
+                processes.push(process);
+            }
+        }
+        Self { processes, skipped: Vec::new() }
+    }
+
+    /// Whether files, chunks or records are missing, as far as it has been read.
+    pub fn lacks_records(&self) -> bool {
+        let lacks = |process: &Process| {
+            !process.file.warnings().is_empty()
+                || process.losses() != (0, 0)
+                || process.findings.has_unreadable_chunks()
+        };
+        !self.skipped.is_empty() || self.processes.iter().any(lacks)
+    }
+
     pub fn processes(&self) -> &[Process] {
         &self.processes
     }

@@ -27,6 +27,10 @@ impl Findings {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn has_unreadable_chunks(&self) -> bool {
+        !self.lock().unreadable.is_empty()
+    }
+
     /// What a chunk holds, or nothing and a warning.
     pub fn or_empty<T: Default>(&self, chunk: &Chunk, read: io::Result<T>) -> T {
         read.unwrap_or_else(|error| {

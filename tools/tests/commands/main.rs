@@ -2,6 +2,7 @@
 
 mod builder;
 mod device_time;
+mod diff;
 mod export;
 mod launching;
 mod reading;

@@ -21,6 +21,27 @@ fn print_merges_threads_and_processes() {
 }
 
 #[test]
+fn print_filters_by_function_thread_time_handle_and_failure() {
+    let folder = folder_with([samples::opencl(), samples::level_zero()]);
+    let filters = [
+        "--function createbuffer,Fence",
+        "--thread 201",
+        "--from 55us --to 0.000061",
+        "--handle 0xb0f",
+        "--handle 0x1000",
+        "--failed",
+        "--function clFinish --thread 100 --to 20us",
+    ];
+    let lines = |filter| {
+        format!(
+            "$ {filter}\n{}",
+            String::from_utf8(run(&folder, &format!("print trace {filter}")).stdout).unwrap()
+        )
+    };
+    assert_snapshot!(filters.map(lines).concat());
+}
+
+#[test]
 fn summary_shows_the_stack_the_tables_and_what_they_lack() {
     let folder = folder_with([samples::opencl(), samples::level_zero()]);
     assert_snapshot!(transcript(&folder, "summary trace"));

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use ze_sys::*;
 
+use crate::config::config;
 use crate::context::Context;
 use crate::device::{Device, MAX_GROUP_SIZE};
 use crate::ffi::*;
 use crate::kernel::{Kernel, Module};
-use crate::program::Program;
+use crate::program::{self, Program};
 
 const MAX_COOPERATIVE_GROUPS: u32 = 64;
 const PREFERRED_GROUP_SIZE: u32 = 256;
@@ -40,6 +41,7 @@ entry_points!(
         require(desc.inputSize > 0, ZE_RESULT_ERROR_INVALID_SIZE)?;
         let source = input.slice(desc.inputSize)?;
         module.set_with(|| {
+            let source = &*program::amended(source, &config().compiler);
             let program = Program::build(source);
             std::thread::sleep(Duration::from_nanos(program.build_ns));
             if !log.is_null() {

@@ -26,7 +26,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     write_table(out, "Memory", headings, report.allocations.iter().map(memory).collect())
 }
 
-fn write_table<const N: usize>(
+pub fn write_table<const N: usize>(
     out: &mut impl Write,
     subject: &str,
     headings: [&str; N],

@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use rayon::prelude::*;
 use serde::Serialize;
+use xputrace_format::Work;
 use xputrace_format::note::{self, Category, Device, Library, Loader};
 
 use super::facts::{Flow, KernelRow, Memory, MemoryRow, ModuleRow, Modules, Variant};
 use super::npu;
-use super::tally::{CallTally, CommandTally, HostTally, Launch};
+use super::overview::Overview;
+use crate::model::profile::{Calls, Commands, Profile, Series};
 use crate::model::{Lengths, Process, Trace, Untimed};
 
 /// Goes up when a field changes its meaning or is removed.
@@ -21,14 +22,16 @@ pub struct Report<'t> {
     version: u32,
     pub totals: Totals,
     /// Longest total first, as is `device`.
-    pub calls: Vec<CallRow<'t>>,
+    pub calls: Vec<CallRow>,
     pub device: Vec<DeviceRow<'t>>,
     pub kernels: Vec<KernelRow<'t>>,
     pub modules: Vec<ModuleRow<'t>>,
     pub allocations: Vec<MemoryRow>,
     pub pending: Vec<Shortfall<'t>>,
     pub untimed: Vec<Shortfall<'t>>,
-    pub unfinished: Vec<Unfinished<'t>>,
+    pub unfinished: Vec<Unfinished>,
+    #[serde(flatten)]
+    pub overview: Overview<'t>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub npu: Option<npu::Report<'t>>,
     pub processes: Vec<Stack<'t>>,
@@ -75,13 +78,49 @@ impl From<Lengths> for Times {
     }
 }
 
+/// Unknown where polls were recorded as runs.
+#[derive(Clone, Copy, Serialize)]
+pub struct Percentiles {
+    pub median_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+}
+
+impl From<&Series> for Percentiles {
+    fn from(series: &Series) -> Self {
+        Self { median_ns: series.quantile(0.5), p99_ns: series.quantile(0.99) }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Launch {
+    #[default]
+    None,
+    Always(Work),
+    Varies,
+}
+
+impl Launch {
+    /// `None` stands for shapes too many to tell apart.
+    fn add(&mut self, work: Option<Work>) {
+        *self = match (*self, work) {
+            (_, Some(work)) if work.global_size[0] == 0 => *self,
+            (Self::None, None) => Self::None,
+            (Self::None, Some(work)) => Self::Always(work),
+            (Self::Always(known), Some(work)) if known == work => *self,
+            _ => Self::Varies,
+        };
+    }
+}
+
 #[derive(Serialize)]
-pub struct CallRow<'t> {
-    pub name: Cow<'t, str>,
+pub struct CallRow {
+    pub name: String,
     pub count: u64,
     pub failures: u64,
     #[serde(flatten)]
     pub times: Times,
+    #[serde(flatten)]
+    pub percentiles: Percentiles,
 }
 
 #[derive(Serialize)]
@@ -92,6 +131,8 @@ pub struct DeviceRow<'t> {
     pub failures: u64,
     #[serde(flatten)]
     pub times: Times,
+    #[serde(flatten)]
+    pub percentiles: Percentiles,
     pub bytes: u64,
     /// Known if all launches had the same.
     global_size: Option<[u64; 3]>,
@@ -125,8 +166,8 @@ impl Shortfall<'_> {
 }
 
 #[derive(Serialize)]
-pub struct Unfinished<'t> {
-    pub name: Cow<'t, str>,
+pub struct Unfinished {
+    pub name: String,
     pub pid: u32,
     pub thread: u32,
 }
@@ -159,77 +200,76 @@ impl<'t> Stack<'t> {
 
 impl<'t> Report<'t> {
     pub fn of(trace: &'t Trace) -> Self {
-        let tally =
-            |process| rayon::join(|| HostTally::of(process), || CommandTally::by_label(process));
-        let tallies: Vec<_> = trace.processes().par_iter().map(tally).collect();
-
+        let profile = Profile::of(trace);
         let mut report = Self { version: JSON_VERSION, ..Self::default() };
         let (mut modules, mut memory) = (Modules::default(), Memory::default());
         report.npu = npu::Report::of(trace);
-        let mut calls = BTreeMap::<_, CallTally>::new();
-        let mut commands = HashMap::<_, CommandTally>::new();
-        for (process, (host, device)) in trace.processes().iter().zip(tallies) {
-            for (&function, &tally) in &host.calls {
-                calls.entry(process.function_name(function)).or_default().add(tally);
-            }
+        for (index, process) in trace.processes().iter().enumerate() {
             modules.add_process(process);
-            for (label, tally) in device {
-                let key = (process.label(label), modules.variant(process, label));
-                commands.entry(key).or_default().add(tally);
+            memory.add_process(process, profile.memory_parts(trace, index));
+            report.add_process(process);
+        }
+        let mut commands = BTreeMap::<_, (Commands, Launch)>::new();
+        for (identity, found) in profile.whole_commands() {
+            let (process, label) = (&trace.processes()[found.example.0], found.example.1);
+            let key = (process.label(label), modules.variant(process, label));
+            let (all, launch) = commands.entry(key).or_default();
+            all.merge(found);
+            if found.series.lengths.count > 0 {
+                launch.add(identity.work);
             }
-            report.add_process(process, &host);
-            memory.add_process(process, host.memory_parts);
         }
         report.modules = modules.rows;
         report.allocations = memory.0.into_values().collect();
         report.warnings = trace.warnings();
-        calls.into_iter().for_each(|(name, tally)| report.add_calls(name, tally));
-        let mut commands = Vec::from_iter(commands);
-        commands.sort_by_key(|&(((name, category), variant), _)| (name, category as u8, variant));
-        commands
-            .into_iter()
-            .for_each(|((label, variant), tally)| report.add_commands(label, variant, tally));
+        profile.calls.iter().for_each(|(name, calls)| report.add_calls(name, calls));
+        for ((label, variant), (all, launch)) in commands {
+            report.add_commands(label, variant, &all, launch);
+        }
         report.calls.sort_by_key(|row| Reverse(row.times.total_ns));
         report.device.sort_by_key(|row| Reverse(row.times.total_ns));
-
-        let spans = trace.processes().iter().filter_map(Process::span);
-        let span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        report.totals.span_ns = span.map(|(first, last)| last.since(first));
+        report.add_run(trace, &profile);
         report
     }
 
-    fn add_process(&mut self, process: &'t Process, host: &HostTally) {
-        let (totals, (lost_calls, lost_device_records)) = (&mut self.totals, process.losses());
-        add(&mut totals.lost_calls, lost_calls);
-        add(&mut totals.lost_device_records, lost_device_records);
-        add(&mut totals.unfinished_calls, host.unfinished.len() as u64);
-        add(&mut totals.stalls, host.stalls);
-        add(&mut totals.stall_ns, host.stall_nanos);
-        for &(thread, function) in &host.unfinished {
-            self.unfinished.push(Unfinished {
-                name: process.function_name(function),
-                pid: process.definitions().process.pid,
-                thread: thread.0,
-            });
-        }
+    fn add_run(&mut self, trace: &'t Trace, profile: &Profile) {
+        self.totals.span_ns = profile.span.map(|(first, last)| last.since(first));
+        self.totals.unfinished_calls = profile.unfinished.len() as u64;
+        (self.totals.stalls, self.totals.stall_ns) = (profile.stalls, profile.stall_nanos);
+        self.unfinished.extend(profile.unfinished.iter().map(|(site, name)| Unfinished {
+            name: name.clone(),
+            pid: trace.processes()[site.process].definitions().process.pid,
+            thread: site.thread.0,
+        }));
+        self.overview = Overview::of(trace, profile);
+    }
+
+    fn add_process(&mut self, process: &'t Process) {
+        let (lost_calls, lost_device_records) = process.losses();
+        add(&mut self.totals.lost_calls, lost_calls);
+        add(&mut self.totals.lost_device_records, lost_device_records);
         self.processes.push(Stack::of(process));
     }
 
-    fn add_calls(&mut self, name: Cow<'t, str>, CallTally { count, failures, lengths }: CallTally) {
+    fn add_calls(&mut self, name: &str, calls: &Calls) {
+        let (count, failures, series) = (calls.count, calls.failed(), &calls.series);
         add(&mut self.totals.calls, count);
         add(&mut self.totals.failed_calls, failures);
-        add(&mut self.totals.call_ns, lengths.total);
-        self.calls.push(CallRow { name, count, failures, times: lengths.into() });
+        add(&mut self.totals.call_ns, series.lengths.total);
+        let (times, percentiles) = (series.lengths.into(), series.into());
+        self.calls.push(CallRow { name: name.to_owned(), count, failures, times, percentiles });
     }
 
     fn add_commands(
         &mut self,
         (name, category): (&'t str, Category),
         variant: Variant,
-        tally: CommandTally,
+        tally: &Commands,
+        launch: Launch,
     ) {
-        add(&mut self.totals.device_commands, tally.lengths.count);
-        add(&mut self.totals.device_ns, tally.lengths.total);
+        let lengths = tally.series.lengths;
+        add(&mut self.totals.device_commands, lengths.count);
+        add(&mut self.totals.device_ns, lengths.total);
         add(&mut self.totals.unplaced_commands, tally.unplaced);
         add(&mut self.totals.pending_commands, tally.pending);
         if tally.pending > 0 {
@@ -242,23 +282,24 @@ impl<'t> Report<'t> {
         if variant.module.is_some() || variant.resources.is_some() {
             self.kernels.push(KernelRow { name, variant });
         }
-        let work = match tally.launch {
+        let work = match launch {
             Launch::Always(work) => Some(work),
             Launch::None | Launch::Varies => None,
         };
-        if tally.lengths.count > 0 {
+        if lengths.count > 0 {
             self.device.push(DeviceRow {
                 name,
                 category,
-                count: tally.lengths.count,
+                count: lengths.count,
                 failures: tally.untimed.get(&Untimed::Failed).copied().unwrap_or(0),
-                times: tally.lengths.into(),
+                times: lengths.into(),
+                percentiles: (&tally.series).into(),
                 bytes: tally.bytes,
                 global_size: work.map(|work| work.global_size),
                 group_size: work.map(|work| work.group_size).filter(|size| size[0] > 0),
                 variant,
-                flow: variant.route.map(|route| Flow::of(route, tally.bytes, tally.lengths.total)),
-                launch: tally.launch,
+                flow: variant.route.map(|route| Flow::of(route, tally.bytes, lengths.total)),
+                launch,
             });
         }
     }

@@ -4,17 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, Table, presets};
-
 use super::fact_tables;
-use super::report::{DeviceRow, Report, Shortfall, Times, Totals};
-use super::tally::Launch;
-use crate::text::{Escaped, Shape, bytes, counted, duration, grouped};
+use super::report::{DeviceRow, Launch, Percentiles, Report, Shortfall, Times, Totals};
+use crate::text::{self, Shape, bytes, counted, duration, grouped, shortened};
 
-const WIDTH: usize = 100;
-const GAP: usize = 2;
-/// Names are cut to fit the width, but not to less than this.
-const MIN_NAME_WIDTH: usize = 24;
+const WIDTH: usize = 120;
 const MAX_UNFINISHED: usize = 20;
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -28,7 +22,13 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         }
         let rows = report.calls.iter().map(|row| Row {
             name: Cow::Borrowed(&row.name),
-            cells: cells(row.count, row.times, totals.call_ns, row.failures, String::new()),
+            cells: cells(
+                row.count,
+                (row.times, row.percentiles),
+                totals.call_ns,
+                row.failures,
+                String::new(),
+            ),
         });
         writeln!(out, "\n\n{}", table("Call", HEADINGS, rows.collect()))?;
     }
@@ -42,7 +42,13 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
                 Some(distinction) => format!("{} ({distinction})", row.name).into(),
                 None => row.name.into(),
             },
-            cells: cells(row.count, row.times, totals.device_ns, row.failures, work(row)),
+            cells: cells(
+                row.count,
+                (row.times, row.percentiles),
+                totals.device_ns,
+                row.failures,
+                work(row),
+            ),
         });
         writeln!(out, "\n{}", table("Kernel or command", HEADINGS, rows.collect()))?;
     } else if report.pending.is_empty() && report.untimed.is_empty() {
@@ -51,11 +57,13 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         writeln!(out, "\nNo device work was timed.")?;
     }
     fact_tables::write(out, report)?;
+    report.overview.write_tables(out)?;
     write_shortfalls(out, report)?;
     write_tracer_notes(out, totals)
 }
 
-const HEADINGS: [&str; 8] = ["Count", "Total", "Share", "Mean", "Min", "Max", "Failed", "Work"];
+const HEADINGS: [&str; 10] =
+    ["Count", "Total", "Share", "Mean", "Median", "p99", "Min", "Max", "Failed", "Work"];
 
 pub struct Row<'a, const N: usize> {
     pub name: Cow<'a, str>,
@@ -64,7 +72,7 @@ pub struct Row<'a, const N: usize> {
 
 fn cells(
     count: u64,
-    times: Times,
+    (times, percentiles): (Times, Percentiles),
     all_nanos: u64,
     failures: u64,
     work: String,
@@ -80,6 +88,8 @@ fn cells(
         time(times.total_ns),
         share,
         time(times.mean_ns),
+        time(percentiles.median_ns),
+        time(percentiles.p99_ns),
         time(times.min_ns),
         time(times.max_ns),
         failures,
@@ -98,40 +108,12 @@ fn work(row: &DeviceRow) -> String {
 
 /// Leaves out the columns that are empty.
 pub fn table<const N: usize>(subject: &str, headings: [&str; N], rows: Vec<Row<N>>) -> String {
-    let is_used = |&column: &usize| rows.iter().any(|row| !row.cells[column].is_empty());
-    let columns: Vec<_> = (0..N).filter(is_used).collect();
-    let width = |&column: &usize| {
-        let widths = rows.iter().map(|row| row.cells[column].chars().count());
-        GAP + widths.fold(headings[column].len(), usize::max)
-    };
-    let name_width = WIDTH.saturating_sub(columns.iter().map(width).sum());
-
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    table.add_row(std::iter::once(subject).chain(columns.iter().map(|&column| headings[column])));
-    for row in &rows {
-        let name = shortened(&row.name, name_width.max(MIN_NAME_WIDTH));
-        table.add_row(
-            std::iter::once(&name).chain(columns.iter().map(|&column| &row.cells[column])),
-        );
-    }
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((if index == 0 { 0 } else { GAP as u16 }, 0));
-        if index > 0 {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table.trim_fmt()
-}
-
-/// Cuts out the middle, since names that begin alike often differ at the end.
-fn shortened(name: &str, width: usize) -> String {
-    let mut name: Vec<_> = Escaped(name).to_string().chars().collect();
-    if name.len() > width {
-        let tail = width / 2;
-        name.splice(width - tail - 1..name.len() - tail, ['…']);
-    }
-    String::from_iter(name)
+    let headings = std::iter::once(subject).chain(headings).map(String::from).collect();
+    let cells = |row: Row<N>| std::iter::once(row.name.into_owned()).chain(row.cells).collect();
+    text::table(
+        &Vec::from_iter(std::iter::once(headings).chain(rows.into_iter().map(cells))),
+        WIDTH,
+    )
 }
 
 fn write_shortfalls(out: &mut impl Write, report: &Report) -> io::Result<()> {

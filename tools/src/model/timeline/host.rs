@@ -41,6 +41,9 @@ impl Threads {
         let (definitions, own) = (process.definitions(), &process.definitions().process);
         let pid = ids.claim(own.pid);
         let mut name = process.program_name().to_owned();
+        if let Some(run) = process.run_name {
+            name = format!("{run}: {name}");
+        }
         if shows_host {
             name += &format!(" on {}", own.host);
         }

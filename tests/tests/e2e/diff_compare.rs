@@ -1,0 +1,56 @@
+//! `compare` runs both sides in turn, and checks what they loaded.
+
+use std::fs;
+
+use serde_json::Value;
+use xputrace_tests::{Output, Sandbox, client, product};
+
+fn compare(sandbox: &Sandbox, [old, new]: [&str; 2], options: &[&str]) -> Output {
+    // The script notes whose turn it was.
+    let script = r#"printf %s "$SIDE" >> turns; "$0"; exit ${STATUS:-0}"#;
+    let mut command = sandbox.xputrace();
+    command.software_driver().env("PLANT_ROUNDS", "2");
+    command.args(["compare", "-o", "runs", "--json", "--old", old, "--old", "SIDE=o"]);
+    command.args(["--new", new, "--new", "SIDE=n"]).args(options).args(["--", "sh", "-c", script]);
+    command.arg(client("diff_level_zero").level_zero().build()).run()
+}
+
+#[test]
+fn the_runs_take_turns_after_a_warm_up_and_the_other_driver_is_named() {
+    let sandbox = Sandbox::new();
+    let other = sandbox.path().join("libze_other.so");
+    fs::copy(&product().software_driver, &other).unwrap();
+    let new = format!("ZE_ENABLE_ALT_DRIVERS='{}' PLANT_MICROS=40000", other.display());
+    let output = compare(&sandbox, ["", &new], &["--runs", "3"]);
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    assert_eq!(fs::read_to_string(sandbox.path().join("turns")).unwrap(), "ononnoon");
+
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    assert_eq!([&report["old"]["runs"], &report["new"]["runs"]], [3, 3]);
+    let library = report["stack"].as_array().unwrap().iter().find(|it| it["kind"] == "library");
+    assert!(library.unwrap()["new"][0].as_str().unwrap().contains("libze_other.so"));
+    let again = sandbox.xputrace().args(["diff", "runs/old", "runs/new", "--json"]).run();
+    assert_eq!(again.stdout, output.stdout);
+}
+
+#[test]
+fn a_variable_that_failed_to_choose_another_driver_stops_it() {
+    let sandbox = Sandbox::new();
+    let output = compare(&sandbox, ["", "LD_LIBRARY_PATH=mistyped"], &[]);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(output.stderr.contains("although LD_LIBRARY_PATH differs"), "{output:?}");
+    assert_eq!(fs::read_to_string(sandbox.path().join("turns")).unwrap(), "on");
+}
+
+#[test]
+fn a_failure_is_trouble_on_the_old_side_and_a_regression_on_the_new() {
+    let output = compare(&Sandbox::new(), ["STATUS=3", ""], &[]);
+    assert!(output.stderr.contains("the old run ended with exit status: 3"), "{output:?}");
+    assert_eq!(output.status.code(), Some(2));
+    let output = compare(&Sandbox::new(), ["", "STATUS=3"], &["--runs", "1"]);
+    assert!(
+        output.stdout.contains("Regression: the program now ends with a failure"),
+        "{output:?}"
+    );
+    assert_eq!(output.status.code(), Some(1));
+}

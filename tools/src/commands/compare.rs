@@ -1,0 +1,180 @@
+//! `xputrace compare`: runs a program under two environments, and diffs the runs.
+
+#![forbid(unsafe_code)]
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use xputrace_format::note::Library;
+use xputrace_format::{TraceFile, folder};
+
+use super::diff::{self, Outputs};
+use crate::launch::{self, Destination, Recording, TRACER, Via};
+use crate::text::say;
+
+/// Sides that differ in one of these were meant to load different drivers.
+const SELECTING_VARIABLES: &[&str] = &[
+    "LD_LIBRARY_PATH",
+    "OCL_ICD_FILENAMES",
+    "OCL_ICD_VENDORS",
+    "OPENCL_VENDOR_PATH",
+    "ZE_ENABLE_ALT_DRIVERS",
+];
+
+#[derive(clap::Args)]
+#[command(after_help = "The exit status is that of diff.")]
+pub struct Options {
+    /// Variables for the old runs, as 'NAME=VALUE NAME=VALUE'
+    #[arg(long, required = true, value_name = "VARIABLES", value_parser = parse_variables)]
+    old: Vec<Variables>,
+    /// Variables for the new runs
+    #[arg(long, required = true, value_name = "VARIABLES", value_parser = parse_variables)]
+    new: Vec<Variables>,
+    /// Runs on each side, after one to warm up
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Go on although the variables that choose a driver chose the same
+    #[arg(long)]
+    same_driver: bool,
+    #[command(flatten)]
+    destination: Destination,
+    #[command(flatten)]
+    outputs: Outputs,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone)]
+struct Variables(Vec<(String, String)>);
+
+fn parse_variables(text: &str) -> Result<Variables, String> {
+    let parse = |word: String| match word.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
+        _ => Err(format!("expected NAME=VALUE, and found `{word}`; quote a value that has spaces")),
+    };
+    let words = shlex::split(text).ok_or("a quote is not closed")?;
+    words.into_iter().map(parse).collect::<Result<_, _>>().map(Variables)
+}
+
+struct Side<'o> {
+    name: &'static str,
+    variables: Vec<&'o (String, String)>,
+    traces: Vec<PathBuf>,
+    has_failed: Cell<bool>,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    options.outputs.check()?;
+    let root = Recording::begin(&options.destination, Path::new(&options.command[0]))?;
+    let (folder, tracer) = (root.folder(), TRACER.unpack()?);
+    let is_empty = folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(
+        is_empty,
+        "{} is not empty; remove it, or name another folder with -o",
+        folder.display()
+    );
+    say(format_args!("keeping the traces and the program's output in {}", folder.display()));
+    let mut sides = [("old", &options.old), ("new", &options.new)].map(|(name, given)| Side {
+        name,
+        variables: given.iter().flat_map(|variables| &variables.0).collect(),
+        traces: Vec::new(),
+        has_failed: Cell::new(false),
+    });
+
+    let warm_up = |side: &Side| {
+        say(format_args!("warming up {}", side.name));
+        record(options, &tracer, side, &folder.join("warm-up").join(side.name))
+    };
+    check_drivers(
+        options,
+        &sides,
+        [drivers(&warm_up(&sides[0])?)?, drivers(&warm_up(&sides[1])?)?],
+    )?;
+    for run in 1..=options.runs {
+        say(format_args!("run {run} of {}", options.runs));
+        // Taking turns to go first cancels a steady drift, and what one run leaves to the next.
+        for side in if run % 2 == 1 { [0, 1] } else { [1, 0] } {
+            let place = folder.join(sides[side].name).join(run.to_string());
+            let trace = record(options, &tracer, &sides[side], &place)?;
+            sides[side].traces.push(trace);
+        }
+    }
+    diff::compare([&sides[0].traces, &sides[1].traces], sides[1].has_failed.get(), &options.outputs)
+}
+
+/// Returns the trace. A new run may fail, since that is for the diff to show.
+fn record(options: &Options, tracer: &Path, side: &Side, folder: &Path) -> Result<PathBuf> {
+    let program = Path::new(&options.command[0]);
+    let recording = Recording::begin(&options.destination.moved_to(folder), program)?;
+    let log = folder.join("output.txt");
+    let output = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
+    let mut command = Command::new(program);
+    command
+        .args(&options.command[1..])
+        .envs(side.variables.iter().map(|(name, value)| (name, value)));
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+    recording.apply(&mut command, tracer, Via::Preload)?;
+    let status = launch::supervise(&mut command)
+        .with_context(|| format!("cannot run {}", program.display()))?;
+
+    let failure = || format!("the {} run ended with {status}; see {}", side.name, log.display());
+    ensure!(!was_interrupted(status) && (status.success() || side.name == "new"), failure());
+    if !status.success() {
+        say(failure());
+        side.has_failed.set(true);
+    }
+    recording.finish().with_context(|| {
+        format!("the {} run made no OpenCL or Level Zero call; see {}", side.name, log.display())
+    })
+}
+
+fn was_interrupted(status: ExitStatus) -> bool {
+    matches!(status.signal(), Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT))
+}
+
+/// The model is not used here: it starts threads, which would take the next run's signals.
+fn drivers(trace: &Path) -> io::Result<BTreeSet<Library>> {
+    let files =
+        folder::trace_files(trace)?.into_iter().filter_map(|path| TraceFile::open(&path).ok());
+    let libraries = files.flat_map(|file| file.definitions().libraries.clone());
+    Ok(libraries.filter(|library| library.role == "driver").collect())
+}
+
+fn check_drivers(
+    options: &Options,
+    sides: &[Side; 2],
+    drivers: [BTreeSet<Library>; 2],
+) -> Result<()> {
+    let list = |drivers: &BTreeSet<Library>| {
+        Vec::from_iter(drivers.iter().map(|driver| &*driver.path)).join(", ")
+    };
+    if let Some((side, _)) = sides.iter().zip(&drivers).find(|(_, drivers)| drivers.is_empty()) {
+        bail!("the {0} run loaded no driver; check the paths in --{0}", side.name);
+    }
+    if drivers[0] != drivers[1] {
+        sides
+            .iter()
+            .zip(&drivers)
+            .for_each(|(side, drivers)| say(format_args!("{} loads {}", side.name, list(drivers))));
+        return Ok(());
+    }
+    let value = |side: &Side, wanted: &str| {
+        side.variables.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value.clone())
+    };
+    match SELECTING_VARIABLES.iter().find(|name| value(&sides[0], name) != value(&sides[1], name)) {
+        Some(name) if !options.same_driver => bail!(
+            "both sides load {}, although {name} differs; correct it, or go on with --same-driver",
+            list(&drivers[0])
+        ),
+        _ => say(format_args!("both sides load the same drivers: {}", list(&drivers[0]))),
+    }
+    Ok(())
+}

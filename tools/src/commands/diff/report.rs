@@ -1,0 +1,130 @@
+//! Everything that a comparison says. Its JSON is this, field for field.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::behaviour::Behaviour;
+use super::causes::{self, Cause};
+use super::rows::{self, Row};
+use super::side::{NAMES, Side, Sides, differ_in_api};
+use super::stack::{self, Binaries, Difference, SameDevice};
+use super::statistics::Change;
+use super::verdict::Verdict;
+use crate::model::profile::{Activity, Commands};
+
+/// Goes up when a field changes its meaning or is removed.
+const JSON_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    version: u32,
+    pub verdict: Verdict,
+    /// Smaller changes are no regression.
+    pub threshold: f64,
+    pub old: Description,
+    pub new: Description,
+    pub differ_in_api: bool,
+    pub same_devices: Vec<SameDevice>,
+    pub stack: Vec<Difference>,
+    pub binaries: Binaries,
+    pub wall: Change,
+    /// Largest change first. They add up to `wall`.
+    pub parts: Vec<Part>,
+    /// What could explain a longer wall time.
+    pub causes: Vec<Cause>,
+    pub rows: Vec<Row>,
+    pub behaviour: Behaviour,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Description {
+    /// Names only: a report is for sharing, and arguments may be private.
+    pub programs: BTreeSet<String>,
+    pub apis: BTreeSet<String>,
+    pub runs: u64,
+    /// In each run, on average. The others are pending or untimed.
+    pub timed_commands: u64,
+    pub other_commands: u64,
+    pub lacks_records: bool,
+}
+
+#[derive(Serialize)]
+pub struct Part {
+    pub activity: Activity,
+    pub old_ns: u64,
+    pub new_ns: u64,
+    pub change_ns: i64,
+}
+
+impl Report {
+    pub fn of(sides: &Sides, threshold: f64, has_failed: bool) -> Self {
+        let (rows, behaviour) =
+            rayon::join(|| rows::rows(sides, threshold), || Behaviour::of(sides, has_failed));
+        let mut parts = Vec::from(Activity::ALL.map(|activity| {
+            let [old_ns, new_ns] =
+                sides.each_ref().map(|side| side.mean(|profile| profile.split.of(activity)));
+            Part { activity, old_ns, new_ns, change_ns: Change::between(old_ns, new_ns).nanos() }
+        }));
+        parts.sort_by_key(|part| std::cmp::Reverse(part.change_ns.unsigned_abs()));
+        // Means are rounded one by one, and must still add up.
+        let (old_ns, new_ns) = (
+            parts.iter().map(|part| part.old_ns).sum(),
+            parts.iter().map(|part| part.new_ns).sum(),
+        );
+        let compiles_longer = parts[0].activity == Activity::Compiling;
+        let causes = [
+            causes::cache_miss(sides).filter(|_| compiles_longer),
+            causes::more_synchronisation(sides),
+        ];
+        let mut report = Self {
+            version: JSON_VERSION,
+            verdict: Verdict::default(),
+            threshold,
+            old: Description::of(&sides[0]),
+            new: Description::of(&sides[1]),
+            differ_in_api: differ_in_api(sides),
+            same_devices: stack::same_devices(sides),
+            stack: stack::differences(sides),
+            binaries: stack::binaries(sides),
+            wall: Change { old_ns, new_ns, ..rows::wall_time(sides) },
+            parts,
+            causes: causes.into_iter().flatten().collect(),
+            rows,
+            behaviour,
+            warnings: NAMES
+                .iter()
+                .zip(sides)
+                .flat_map(|(name, side)| warnings(name, side))
+                .collect(),
+        };
+        report.verdict = Verdict::of(&report);
+        report
+    }
+}
+
+impl Description {
+    fn of(side: &Side) -> Self {
+        let count = |of: fn(&Commands) -> u64| {
+            side.mean(|profile| profile.whole_commands().map(|(_, commands)| of(commands)).sum())
+        };
+        Self {
+            programs: side.processes().map(|process| process.program_name().to_owned()).collect(),
+            apis: side.apis().into_iter().map(String::from).collect(),
+            runs: side.runs.len() as u64,
+            timed_commands: count(|commands| commands.series.lengths.count),
+            other_commands: count(|commands| {
+                commands.pending + commands.untimed.values().sum::<u64>()
+            }),
+            lacks_records: side.runs.iter().any(|run| run.trace.lacks_records()),
+        }
+    }
+}
+
+fn warnings(name: &str, side: &Side) -> Vec<String> {
+    let mut warnings = Vec::from_iter(side.runs.iter().flat_map(|run| run.trace.warnings()));
+    warnings
+        .extend(stack::is_mixed(side).then(|| "its runs did not all load the same drivers".into()));
+    warnings.into_iter().map(|warning| format!("{name}: {warning}")).collect()
+}

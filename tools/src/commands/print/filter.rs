@@ -1,0 +1,96 @@
+//! Picks the lines that `print` shows: those that pass every filter given.
+
+use xputrace_format::Value;
+
+use crate::model::{HostCall, HostEvent, Part, Time};
+
+#[derive(clap::Args)]
+pub struct Filter {
+    /// Only functions whose name contains one of these, in any case
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
+    function: Vec<String>,
+    /// Only these threads, by the id that the lines show
+    #[arg(short, long, value_name = "ID", value_delimiter = ',')]
+    thread: Vec<u32>,
+    /// Only what had not ended by this time, such as 1.5 (seconds), 20ms or 300us
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<Time>,
+    /// Only what had begun by this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<Time>,
+    /// Only calls that take or give this handle or address
+    #[arg(long, value_name = "HEX", value_parser = parse_handle)]
+    handle: Option<u64>,
+    /// Only calls that failed, or never returned
+    #[arg(long)]
+    failed: bool,
+}
+
+fn parse_time(text: &str) -> Result<Time, &'static str> {
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1e9)];
+    let parse = |(unit, nanos): (&str, f64)| {
+        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * nanos)
+    };
+    let nanos =
+        units.into_iter().find_map(parse).filter(|nanos| nanos.is_finite() && *nanos >= 0.0);
+    nanos
+        .map(|nanos| Time(nanos.round() as i64))
+        .ok_or("expected a time such as 1.5, 20ms or 300us")
+}
+
+fn parse_handle(text: &str) -> Result<u64, &'static str> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16)
+        .map_err(|_| "expected a handle such as 0x55fa6a90")
+}
+
+impl Filter {
+    /// A loss passes the filters for calls, since it may have taken one that would.
+    pub fn admits(&self, part: &Part, event: &HostEvent) -> bool {
+        let (start, end, is_wanted) = match event {
+            HostEvent::Call(call) => {
+                (call.start, call.has_returned().then_some(call.end), self.admits_call(part, call))
+            }
+            HostEvent::Stall { start, end } => (
+                *start,
+                Some(*end),
+                self.function.is_empty() && self.handle.is_none() && !self.failed,
+            ),
+            HostEvent::Loss { at, .. } => (*at, Some(*at), true),
+        };
+        let is_in_time = part.process.has_times()
+            && self.from.zip(end).is_none_or(|(from, end)| from <= end)
+            && self.to.is_none_or(|to| start <= to);
+        is_wanted
+            && (self.thread.is_empty() || self.thread.contains(&part.thread().0))
+            && (self.from.or(self.to).is_none() || is_in_time)
+    }
+
+    fn admits_call(&self, part: &Part, call: &HostCall) -> bool {
+        let is_named =
+            |wanted: &String| call.name().to_lowercase().contains(&wanted.to_lowercase());
+        (!self.failed || !call.has_returned() || part.process.is_failure(&call.stored))
+            && self.handle.is_none_or(|handle| mentions(call, handle))
+            && (self.function.is_empty() || self.function.iter().any(is_named))
+    }
+}
+
+fn mentions(call: &HostCall, handle: u64) -> bool {
+    // Decoding is slow, and most calls do not have the word at all.
+    let decoded = call.stored.arguments.contains(&handle).then(|| call.decode()).flatten();
+    decoded.is_some_and(|decoded| {
+        let arguments = decoded.arguments.iter().map(|argument| &argument.value);
+        arguments.chain(&decoded.returned).any(|value| holds(value, handle))
+    })
+}
+
+fn holds(value: &Value, handle: u64) -> bool {
+    match value {
+        Value::Handle(word) | Value::Address(word) | Value::Bits { bits: word, .. } => {
+            *word == handle
+        }
+        Value::List { items, .. } => items.iter().any(|item| holds(item, handle)),
+        Value::Struct { fields, .. } => fields.iter().any(|(_, field)| holds(field, handle)),
+        Value::Properties(pairs) => pairs.iter().any(|&(_, word)| word == handle),
+        _ => false,
+    }
+}

@@ -1,0 +1,123 @@
+//! What a summary says of the run as a whole: wall time, devices, failures, leaks and findings.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::fact_tables::write_table;
+use super::findings::{self, Finding};
+use super::leaks::{self, Leak};
+use super::tables::Row;
+use crate::model::profile::{Activity, Profile};
+use crate::model::{Time, Trace};
+use crate::text::{Escaped, bytes, duration, grouped};
+
+#[derive(Default, Serialize)]
+pub struct Overview<'t> {
+    /// Empty if no time is known.
+    wall_ns: BTreeMap<Activity, u64>,
+    utilisation: Vec<Utilisation>,
+    /// The most that a sample of one process showed.
+    peak_resident_bytes: Option<u64>,
+    /// Earliest first.
+    failures: Vec<Failure>,
+    leaks: Vec<Leak<'t>>,
+    findings: Vec<Finding>,
+}
+
+/// Between a device's first command and its last.
+#[derive(Serialize)]
+struct Utilisation {
+    device: String,
+    busy_ns: u64,
+    idle_ns: u64,
+}
+
+#[derive(Serialize)]
+struct Failure {
+    name: String,
+    result: String,
+    count: u64,
+    first_ns: Option<u64>,
+}
+
+impl<'t> Overview<'t> {
+    pub fn of(trace: &'t Trace, profile: &Profile) -> Self {
+        let mut failures = Vec::new();
+        for (name, calls) in &profile.calls {
+            failures.extend(calls.failures.iter().map(|(result, found)| {
+                Failure {
+                    name: name.clone(),
+                    result: result.clone(),
+                    count: found.count,
+                    first_ns: trace.processes()[found.first.process]
+                        .has_times()
+                        .then(|| found.first.start.since(Time(0))),
+                }
+            }));
+        }
+        failures.sort_by_key(|failure| failure.first_ns);
+        let activities = Activity::ALL.into_iter().filter(|_| profile.span.is_some());
+        let resident =
+            trace.processes().iter().flat_map(|process| process.definitions().resident.values());
+        let utilisation = profile.devices.iter().map(|device| Utilisation {
+            device: device.name.clone(),
+            busy_ns: device.busy_nanos,
+            idle_ns: device.idle_nanos(),
+        });
+        Self {
+            wall_ns: activities.map(|activity| (activity, profile.split.of(activity))).collect(),
+            utilisation: utilisation.collect(),
+            peak_resident_bytes: resident.copied().max(),
+            failures,
+            leaks: leaks::find(trace, profile),
+            findings: findings::find(trace, profile),
+        }
+    }
+
+    pub fn write_tables(&self, out: &mut impl Write) -> io::Result<()> {
+        let share =
+            |part: u64, whole: u64| format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64);
+        let wall = self.wall_ns.values().sum();
+        let rows = self.wall_ns.iter().map(|(activity, &nanos)| Row {
+            name: activity.name().into(),
+            cells: [duration(nanos), share(nanos, wall)],
+        });
+        write_table(out, "Wall time", ["Total", "Share"], rows.collect())?;
+        let rows = self.utilisation.iter().map(|Utilisation { device, busy_ns, idle_ns }| Row {
+            name: device.into(),
+            cells: [
+                duration(*busy_ns),
+                duration(*idle_ns),
+                share(*busy_ns, busy_ns.saturating_add(*idle_ns)),
+            ],
+        });
+        write_table(out, "Device", ["Busy", "Idle", "Busy share"], rows.collect())?;
+        let rows = self.failures.iter().map(|failure| Row {
+            name: (&failure.name).into(),
+            cells: [
+                failure.result.clone(),
+                grouped(failure.count),
+                failure.first_ns.map_or("?".into(), duration),
+            ],
+        });
+        write_table(out, "Failed call", ["Result", "Count", "First at"], rows.collect())?;
+        let rows = self
+            .leaks
+            .iter()
+            .map(|leak| Row { name: leak.object.into(), cells: [grouped(leak.count)] });
+        write_table(out, "Never released", ["Count"], rows.collect())?;
+        self.peak_resident_bytes
+            .map_or(Ok(()), |peak| writeln!(out, "\nPeak resident memory: {}", bytes(peak)))
+    }
+
+    pub fn write_findings(&self, out: &mut impl Write) -> io::Result<()> {
+        if !self.findings.is_empty() {
+            writeln!(out, "\nFindings, with their cost:")?;
+        }
+        self.findings.iter().try_for_each(|Finding { cost_ns, text, advice, .. }| {
+            writeln!(out, "{:>9}  {}.\n{:11}{advice}", duration(*cost_ns), Escaped(text), "")
+        })
+    }
+}

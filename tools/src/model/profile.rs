@@ -1,0 +1,72 @@
+//! Where the time of one run went. `summary` shows one of these, and `diff` compares them.
+
+mod busy;
+mod calls;
+mod commands;
+mod distribution;
+mod series;
+mod split;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use calls::{CallSite, Calls, Failures, Habits, Step, ThreadCalls};
+pub use commands::{Build, Commands, DeviceUse, Identity};
+pub use distribution::Distribution;
+pub use series::Series;
+pub use split::{Activity, Split};
+
+use super::{Part, Process, Time, Trace};
+
+#[derive(Default)]
+pub struct Profile {
+    /// By function.
+    pub calls: BTreeMap<String, Calls>,
+    pub commands: BTreeMap<Identity, Commands>,
+    pub devices: Vec<DeviceUse>,
+    pub split: Split,
+    /// In the order of their first calls.
+    pub threads: Vec<ThreadCalls>,
+    /// The calls that never returned, each with its function.
+    pub unfinished: Vec<(CallSite, String)>,
+    pub habits: Habits,
+    pub stalls: u64,
+    pub stall_nanos: u64,
+    /// From the start of the first call to the end of the last.
+    pub span: Option<(Time, Time)>,
+    /// The starts of the parts with a call that makes, keeps or frees memory.
+    memory_parts: BTreeSet<CallSite>,
+}
+
+impl Profile {
+    /// Reads the trace once. Memory grows by 16 bytes for each device command.
+    pub fn of(trace: &Trace) -> Self {
+        let spans = trace.processes().iter().filter_map(Process::span);
+        let span = spans.reduce(enclose);
+        let mut profile = Self { span, ..Self::default() };
+        let busy = commands::add(&mut profile, trace);
+        calls::add(&mut profile, trace, &busy);
+        profile
+    }
+
+    /// Without the layers of NPU graphs.
+    pub fn whole_commands(&self) -> impl Iterator<Item = (&Identity, &Commands)> {
+        self.commands.iter().filter(|(identity, _)| identity.layer.is_none())
+    }
+
+    /// From the start of the first kernel or transfer to the end of the last.
+    pub fn device_span(&self) -> Option<(Time, Time)> {
+        let spans = self.devices.iter().map(|device| (device.first, device.last));
+        spans.reduce(enclose)
+    }
+
+    /// The parts that tell what the process with this index allocated.
+    pub fn memory_parts<'t>(&self, trace: &'t Trace, process: usize) -> Vec<Part<'t>> {
+        let site = |part: &Part| CallSite { start: part.start, process, thread: part.thread() };
+        let parts = trace.processes()[process].parts();
+        parts.filter(|part| self.memory_parts.contains(&site(part))).collect()
+    }
+}
+
+fn enclose(a: (Time, Time), b: (Time, Time)) -> (Time, Time) {
+    (a.0.min(b.0), a.1.max(b.1))
+}

@@ -1,0 +1,329 @@
+//! Adds up the calls of all threads, in about the order of time.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use xputrace_format::schema::{Api, Function, Role};
+use xputrace_format::{Detail, FunctionId, ThreadId};
+
+use super::busy::{Busy, Cursor};
+use super::split::Splitter;
+use super::{Activity, Profile, Series};
+use crate::model::{
+    Batch, BatchReader, HostCall, HostEvent, Lengths, MemoryFunctions, Part, Process, Time, Trace,
+};
+use crate::text::Shown;
+
+/// So many parts are decoded while the ones before are added up.
+const PARTS_AT_ONCE: usize = 8;
+
+/// The calls of one function.
+#[derive(Clone)]
+pub struct Calls {
+    pub api: Option<Api>,
+    pub role: Role,
+    pub count: u64,
+    pub series: Series,
+    /// How much of their time no device had work. The rest did not hold the device up.
+    pub exposed_nanos: u64,
+    /// That time for each call, if the function can wait for a device.
+    pub exposed: Option<Series>,
+    /// By result.
+    pub failures: BTreeMap<String, Failures>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Failures {
+    pub count: u64,
+    pub first: CallSite,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CallSite {
+    pub start: Time,
+    /// Its index in the trace.
+    pub process: usize,
+    pub thread: ThreadId,
+}
+
+impl Calls {
+    fn new(function: Option<&Function>) -> Self {
+        let can_wait = function.is_some_and(|function| {
+            matches!(function.role, Role::Wait | Role::Poll)
+                || function.params.iter().any(|param| param.name.starts_with("blocking"))
+        });
+        Self {
+            api: function.map(|function| function.api),
+            role: function.map_or(Role::Other, |function| function.role),
+            count: 0,
+            series: Series::default(),
+            exposed_nanos: 0,
+            exposed: can_wait.then(Series::default),
+            failures: BTreeMap::new(),
+        }
+    }
+
+    pub fn failed(&self) -> u64 {
+        self.failures.values().fold(0, |sum, failures| sum.saturating_add(failures.count))
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.series.merge(&other.series);
+        self.exposed_nanos = self.exposed_nanos.saturating_add(other.exposed_nanos);
+        if let Some((own, other)) = self.exposed.as_mut().zip(other.exposed) {
+            own.merge(&other);
+        }
+        for (result, Failures { count, first }) in other.failures {
+            let own = self.failures.entry(result).or_insert(Failures { count: 0, first });
+            *own = Failures { count: own.count.saturating_add(count), first: own.first.min(first) };
+        }
+    }
+}
+
+/// A call as the order of calls counts it: its function's name and its status, hashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Step(u64);
+
+impl Step {
+    pub fn of_function(name: &str) -> Self {
+        Self(FxBuildHasher.hash_one(name))
+    }
+
+    /// `None` for a poll, and for a wait that ran out of time: how many there are is chance.
+    #[inline]
+    pub fn of_call(self, role: Role, process: &Process, call: &HostCall) -> Option<Self> {
+        let status = call.stored.status.unwrap_or(0);
+        let is_poll = role == Role::Poll || status != 0 && !process.is_failure(&call.stored);
+        (!is_poll).then_some(Self(self.0 ^ u64::from(status)))
+    }
+}
+
+#[derive(Clone)]
+pub struct ThreadCalls {
+    pub first: CallSite,
+    pub steps: u64,
+    /// Of its steps, in their order.
+    pub digest: u64,
+    /// A bit for each function that it called, picked by the name.
+    pub functions: u64,
+    submitted_since_wait: bool,
+    submitted_since_allocation: bool,
+}
+
+/// Patterns in the order of each thread's calls.
+#[derive(Clone, Copy, Default)]
+pub struct Habits {
+    /// Waits that followed a submission, with no other wait between.
+    pub round_trips: u64,
+    /// How much of them no device had work.
+    pub round_trip_nanos: u64,
+    /// Allocations that followed a submission, with no other allocation between.
+    pub late_allocations: u64,
+    pub late_allocation_nanos: u64,
+}
+
+/// One process's functions.
+struct Functions {
+    of_memory: MemoryFunctions,
+    indices: FxHashMap<FunctionId, usize>,
+    called: Vec<Called>,
+}
+
+struct Called {
+    id: FunctionId,
+    step: Step,
+    is_of_memory: bool,
+    calls: Calls,
+}
+
+struct Adder<'a> {
+    profile: &'a mut Profile,
+    functions: Vec<Functions>,
+    threads: BTreeMap<(usize, ThreadId), ThreadCalls>,
+    splitter: Splitter<'a>,
+    busy: Cursor<'a>,
+}
+
+pub(super) fn add(profile: &mut Profile, trace: &Trace, busy: &Busy) {
+    let mut adder = Adder {
+        profile,
+        functions: trace.processes().iter().map(Functions::new).collect(),
+        threads: BTreeMap::new(),
+        splitter: Splitter::new(busy),
+        busy: busy.cursor(),
+    };
+    let parts = parts_by_time(trace);
+    let mut decoded = Vec::new();
+    for group in parts.chunks(PARTS_AT_ONCE).chain([&[][..]]) {
+        let read = |reader: &mut _, &(from, process, part)| {
+            (from, process, BatchReader::read(reader, part, Detail::Times))
+        };
+        let add = |(from, process, batch)| adder.add_batch(from, process, &batch);
+        let earlier = std::mem::take(&mut decoded);
+        ((), decoded) = rayon::join(
+            || earlier.into_iter().for_each(add),
+            || group.par_iter().map_init(BatchReader::default, read).collect(),
+        );
+    }
+    adder.finish(trace);
+}
+
+/// Each with its process, and a time before which no event of it or of a later part starts. The
+/// parts of a thread keep their order.
+fn parts_by_time(trace: &Trace) -> Vec<(Time, usize, Part<'_>)> {
+    let mut parts = Vec::new();
+    for (index, process) in trace.processes().iter().enumerate() {
+        parts.extend(process.parts().map(|part| (part.start, index, part)));
+    }
+    let mut earliest = BTreeMap::new();
+    for (from, process, part) in parts.iter_mut().rev() {
+        let later = earliest.entry((*process, part.thread())).or_insert(*from);
+        *later = (*later).min(*from);
+        *from = *later;
+    }
+    parts.sort_by_key(|&(from, ..)| from);
+    parts
+}
+
+impl Adder<'_> {
+    fn add_batch(&mut self, from: Time, index: usize, batch: &Batch) {
+        let (process, id) = (batch.part.process, batch.part.thread());
+        let site = |start| CallSite { start, process: index, thread: id };
+        let thread = self.threads.entry((index, id));
+        let thread = thread.or_insert_with(|| ThreadCalls::new(site(batch.part.start)));
+        let profile = &mut *self.profile;
+        let mut touches_memory = false;
+        self.splitter.advance(from);
+        for event in batch.events() {
+            let call = match event {
+                HostEvent::Call(call) => call,
+                HostEvent::Stall { start, end } if process.has_times() => {
+                    profile.stalls += 1;
+                    profile.stall_nanos = profile.stall_nanos.saturating_add(end.since(start));
+                    continue;
+                }
+                HostEvent::Stall { .. } | HostEvent::Loss { .. } => continue,
+            };
+            let Called { step, is_of_memory, calls, .. } =
+                self.functions[index].of(process, call.stored.function);
+            touches_memory |= *is_of_memory;
+            calls.count = calls.count.saturating_add(call.count());
+            if !call.has_returned() {
+                profile.unfinished.push((site(call.start), call.name().into_owned()));
+            } else if process.is_failure(&call.stored) {
+                let result = call.status().map(|status| Shown(&status).to_string());
+                let failures = calls.failures.entry(result.unwrap_or_default());
+                let failures = failures.or_insert(Failures { count: 0, first: site(call.start) });
+                failures.count = failures.count.saturating_add(call.count());
+                failures.first = failures.first.min(site(call.start));
+            }
+            let step = step.of_call(calls.role, process, &call);
+            thread.add_step(step);
+            let Some(lengths) = call.lengths() else {
+                continue;
+            };
+            let exposed = self.busy.idle(call.start, call.end).min(lengths.total);
+            calls.series.add(0, lengths);
+            calls.exposed_nanos = calls.exposed_nanos.saturating_add(exposed);
+            if let Some(series) = &mut calls.exposed {
+                series.add(0, Lengths { count: lengths.count, ..Lengths::one(exposed) });
+            }
+            if step.is_some() {
+                profile.habits.add(thread, calls.role, lengths.total, exposed);
+            }
+            let activity = match calls.role {
+                Role::Compile => Activity::Compiling,
+                Role::Wait | Role::Poll => Activity::Waiting,
+                _ => Activity::HostCalls,
+            };
+            self.splitter.add(activity, call.start, call.end);
+        }
+        profile.memory_parts.extend(touches_memory.then(|| site(batch.part.start)));
+    }
+
+    fn finish(self, trace: &Trace) {
+        let profile = self.profile;
+        for (process, functions) in trace.processes().iter().zip(self.functions) {
+            for Called { id, calls, .. } in functions.called {
+                let name = process.function_name(id);
+                match profile.calls.get_mut(&*name) {
+                    Some(known) => known.merge(calls),
+                    None => _ = profile.calls.insert(name.into_owned(), calls),
+                }
+            }
+        }
+        profile.threads = self.threads.into_values().collect();
+        profile.threads.sort_by_key(|thread| thread.first);
+        profile.unfinished.sort_by_key(|(site, _)| (site.process, site.thread, site.start));
+        profile.split = profile.span.map(|span| self.splitter.finish(span)).unwrap_or_default();
+    }
+}
+
+impl Functions {
+    fn new(process: &Process) -> Self {
+        Self {
+            of_memory: MemoryFunctions::of(process),
+            indices: FxHashMap::default(),
+            called: Vec::new(),
+        }
+    }
+
+    #[inline]
+    fn of(&mut self, process: &Process, id: FunctionId) -> &mut Called {
+        let index = *self.indices.entry(id).or_insert_with(|| {
+            self.called.push(Called {
+                id,
+                step: Step::of_function(&process.function_name(id)),
+                is_of_memory: self.of_memory.contains(id),
+                calls: Calls::new(process.definitions().schema.function(id)),
+            });
+            self.called.len() - 1
+        });
+        &mut self.called[index]
+    }
+}
+
+impl ThreadCalls {
+    fn new(first: CallSite) -> Self {
+        Self {
+            first,
+            steps: 0,
+            digest: 0,
+            functions: 0,
+            submitted_since_wait: false,
+            submitted_since_allocation: false,
+        }
+    }
+
+    #[inline]
+    fn add_step(&mut self, step: Option<Step>) {
+        if let Some(Step(step)) = step {
+            self.steps += 1;
+            self.digest = FxBuildHasher.hash_one((self.digest, step));
+            self.functions |= 1 << (step >> 58);
+        }
+    }
+}
+
+impl Habits {
+    #[inline]
+    fn add(&mut self, thread: &mut ThreadCalls, role: Role, nanos: u64, exposed: u64) {
+        match role {
+            Role::Submit => {
+                (thread.submitted_since_wait, thread.submitted_since_allocation) = (true, true);
+            }
+            Role::Wait if std::mem::take(&mut thread.submitted_since_wait) => {
+                self.round_trips += 1;
+                self.round_trip_nanos = self.round_trip_nanos.saturating_add(exposed);
+            }
+            Role::Allocate if std::mem::take(&mut thread.submitted_since_allocation) => {
+                self.late_allocations += 1;
+                self.late_allocation_nanos = self.late_allocation_nanos.saturating_add(nanos);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Groups device commands by what they are, which no handle or address has a part in.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+
+use rustc_hash::FxHashMap;
+use xputrace_format::note::{Category, Device, Resources, Route};
+use xputrace_format::npu::PartKind;
+use xputrace_format::{LabelId, QueueId, Work};
+
+use super::busy::{Busy, Intervals};
+use super::{Profile, Series};
+use crate::model::{Lengths, Outcome, Process, Time, Trace, Untimed};
+
+/// A label's further shapes are grouped as one, so that ever-changing sizes take no more memory.
+const MAX_SHAPES: usize = 256;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Identity {
+    pub name: String,
+    pub category: Category,
+    /// A layer of that NPU graph, whose time is also in the graph's.
+    pub layer: Option<String>,
+    pub route: Option<Route>,
+    /// `None` for commands that were not timed, and for shapes beyond the limit.
+    pub work: Option<Work>,
+    pub device: String,
+    pub build: Build,
+}
+
+/// How a kernel came to be. Each fact is absent if the trace does not tell.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Build {
+    pub source_hash: Option<String>,
+    pub binary_hash: Option<String>,
+    /// Those of the modules that were linked into it come first.
+    pub options: Option<String>,
+    pub resources: Resources,
+}
+
+impl Build {
+    fn of(process: &Process, label: LabelId) -> Self {
+        let facts = process.facts(label);
+        let plain = Self { resources: facts.resources.unwrap_or_default(), ..Self::default() };
+        if let Some(build) = facts.module.map(|module| process.build_key(module)) {
+            return Self {
+                source_hash: build.source_hash.map(String::from),
+                binary_hash: build.binary_hash.map(String::from),
+                options: Some([build.linked_options, vec![build.options]].concat().join(" ")),
+                ..plain
+            };
+        }
+        let graph = process.definitions().graphs.values().find(|graph| graph.label == label);
+        Self {
+            source_hash: graph.and_then(|graph| graph.hash.clone()),
+            options: graph.map(|graph| graph.build_flags.clone()),
+            ..plain
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Commands {
+    pub series: Series,
+    pub bytes: u64,
+    pub unplaced: u64,
+    pub pending: u64,
+    pub untimed: BTreeMap<Untimed, u64>,
+    /// The first process that had one, by its index, and its label there.
+    pub example: (usize, LabelId),
+    /// The length of a tick of the device's counter, rounded up.
+    pub tick_nanos: u64,
+}
+
+impl Commands {
+    pub fn merge(&mut self, other: &Self) {
+        self.series.merge(&other.series);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.unplaced += other.unplaced;
+        self.pending += other.pending;
+        for (&reason, count) in &other.untimed {
+            *self.untimed.entry(reason).or_default() += count;
+        }
+        self.tick_nanos = self.tick_nanos.max(other.tick_nanos);
+    }
+}
+
+pub struct DeviceUse {
+    pub name: String,
+    /// The start of its first command, and the end of its last.
+    pub first: Time,
+    pub last: Time,
+    /// How long at least one command ran. Barriers and markers are no work.
+    pub busy_nanos: u64,
+    pub commands: u64,
+}
+
+impl DeviceUse {
+    pub fn idle_nanos(&self) -> u64 {
+        self.last.since(self.first).saturating_sub(self.busy_nanos)
+    }
+}
+
+/// Processes know one device by different ids.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DeviceKey<'t> {
+    name: &'t str,
+    host: &'t str,
+    unique: Result<&'t str, u32>,
+}
+
+impl<'t> DeviceKey<'t> {
+    fn of(process: &'t Process, device: &'t Device) -> Self {
+        let unique = device.uuid.as_deref().or(device.pci_address.as_deref()).ok_or(device.id.0);
+        Self { name: &device.name, host: &process.definitions().process.host, unique }
+    }
+}
+
+#[derive(Default)]
+struct Groups<'t> {
+    by_identity: BTreeMap<Identity, usize>,
+    commands: Vec<Commands>,
+    by_device: BTreeMap<DeviceKey<'t>, usize>,
+    devices: Vec<(Intervals, u64)>,
+}
+
+/// Returns the times at which any device had work.
+pub(super) fn add(profile: &mut Profile, trace: &Trace) -> Busy {
+    let mut groups = Groups::default();
+    for (index, process) in trace.processes().iter().enumerate() {
+        groups.add_process(index, process);
+    }
+    let Groups { by_identity, mut commands, by_device, mut devices } = groups;
+    let take = |(identity, index): (_, usize)| (identity, std::mem::take(&mut commands[index]));
+    profile.commands = by_identity.into_iter().map(take).collect();
+    let mut all = Intervals::default();
+    for (key, index) in by_device {
+        let (mut intervals, commands) = std::mem::take(&mut devices[index]);
+        if let Some((first, last, busy_nanos)) = intervals.settle() {
+            let name = key.name.to_owned();
+            profile.devices.push(DeviceUse { name, first, last, busy_nanos, commands });
+        }
+        all.append(intervals);
+    }
+    all.into()
+}
+
+impl<'t> Groups<'t> {
+    fn add_process(&mut self, index: usize, process: &'t Process) {
+        let mut places = FxHashMap::default();
+        let mut layers = FxHashMap::default();
+        let mut shapes = FxHashMap::<LabelId, Vec<Work>>::default();
+        let Ok(()) = process.for_each_command_with_parts(|found, parts| {
+            let (label, queue) = (found.command.label, found.command.queue);
+            let work = matches!(found.outcome, Outcome::Timed { .. }).then_some(found.work);
+            let known = places.get(&(label, queue, work)).copied();
+            let (group, device) = known.unwrap_or_else(|| {
+                let work = work.filter(|&work| admits(shapes.entry(label).or_default(), work));
+                let place = || self.place((index, process), (label, None), queue, work);
+                *places.entry((label, queue, work)).or_insert_with(place)
+            });
+            let commands = &mut self.commands[group];
+            match found.outcome {
+                Outcome::Pending => commands.pending += 1,
+                Outcome::Untimed(reason) => *commands.untimed.entry(reason).or_default() += 1,
+                Outcome::Timed { duration, placement } => {
+                    commands.series.add(index, Lengths::one(duration));
+                    commands.bytes = commands.bytes.saturating_add(found.work.bytes);
+                    commands.unplaced += u64::from(placement.is_none());
+                    if let Some((placement, device)) = placement.zip(device) {
+                        let (intervals, count) = &mut self.devices[device];
+                        intervals.add(placement.start, placement.start.plus(duration));
+                        *count += 1;
+                    }
+                }
+            }
+            for part in parts.iter().filter(|part| part.kind == PartKind::Layer) {
+                let place = || {
+                    self.place((index, process), (label, Some(part.name)), queue, Some(found.work))
+                        .0
+                };
+                let group = *layers.entry((label, part.name, queue)).or_insert_with(place);
+                self.commands[group].series.add(index, Lengths::one(part.duration_ns));
+            }
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    /// The index of the command's group, and that of its device if it keeps one busy.
+    fn place(
+        &mut self,
+        (index, process): (usize, &'t Process),
+        (id, layer): (LabelId, Option<LabelId>),
+        queue: QueueId,
+        work: Option<Work>,
+    ) -> (usize, Option<usize>) {
+        let ((name, category), facts) = (process.label(id), process.facts(id));
+        let device = process.device_of(queue);
+        let identity = Identity {
+            name: name.to_owned(),
+            category,
+            layer: layer.map(|layer| process.label(layer).0.to_owned()),
+            route: facts.route,
+            work,
+            device: device.map(|device| device.name.clone()).unwrap_or_default(),
+            build: Build::of(process, id),
+        };
+        let group = *self.by_identity.entry(identity).or_insert_with(|| {
+            let rate = device.map_or(0, |device| device.ticks_per_second);
+            self.commands.push(Commands {
+                example: (index, id),
+                tick_nanos: 1_000_000_000_u64.div_ceil(rate.max(1)),
+                ..Commands::default()
+            });
+            self.commands.len() - 1
+        });
+        let device = device.filter(|_| category != Category::Barrier).map(|device| {
+            *self.by_device.entry(DeviceKey::of(process, device)).or_insert_with(|| {
+                self.devices.push(Default::default());
+                self.devices.len() - 1
+            })
+        });
+        (group, device)
+    }
+}
+
+fn admits(shapes: &mut Vec<Work>, work: Work) -> bool {
+    let is_known = shapes.contains(&work);
+    let has_room = !is_known && shapes.len() < MAX_SHAPES;
+    shapes.extend(has_room.then_some(work));
+    is_known || has_room
+}
