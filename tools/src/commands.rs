@@ -8,6 +8,8 @@ pub mod lib_path;
 pub mod print;
 pub mod record;
 pub mod summary;
+pub mod top;
+mod whole_file;
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 use std::path::Path;

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use xputrace::commands::{compare, demo, diff, export, lib_path, print, record, summary};
+use xputrace::commands::{compare, demo, diff, export, lib_path, print, record, summary, top};
 use xputrace::text::say;
 
 /// The exit status of a command that could not do its job.
@@ -25,6 +25,8 @@ enum Command {
     Diff(diff::Options),
     /// Run a program under two environments, and diff the runs
     Compare(compare::Options),
+    /// Show what a running program is doing, or what it hangs in
+    Top(top::Options),
     /// Print the path of libtrace.so, for LD_PRELOAD
     LibPath,
     #[command(name = demo::program::SUBCOMMAND, hide = true)]
@@ -47,6 +49,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Export(options) => export::run(&options)?,
         Command::Diff(options) => return diff::run(&options),
         Command::Compare(options) => return compare::run(&options),
+        Command::Top(options) => top::run(&options)?,
         Command::LibPath => lib_path::run()?,
         Command::DemoProgram(options) => demo::program::run(&options)?,
     }

@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod activity;
 mod allocations;
 mod device_clock;
 mod device_work;
@@ -16,6 +17,7 @@ pub mod timeline;
 mod trace;
 mod warnings;
 
+pub use activity::{CallState, LatestCall};
 pub use allocations::{Allocation, MemoryEvent, MemoryFunctions};
 pub use device_work::{DeviceCommand, Outcome, Placement, Untimed};
 pub use events::{Batch, BatchReader, HostCall, HostEvent, Lengths, Part};

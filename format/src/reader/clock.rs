@@ -12,6 +12,7 @@ pub struct HostClock {
     /// By their start. There is one at least.
     lines: Vec<Line>,
     first: Option<ClockPair>,
+    last: Option<ClockPair>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +38,11 @@ impl Line {
 
 impl Default for HostClock {
     fn default() -> Self {
-        Self { lines: vec![Line { ticks: 0, nanos: 0, nanos_per_tick: 1.0 }], first: None }
+        Self {
+            lines: vec![Line { ticks: 0, nanos: 0, nanos_per_tick: 1.0 }],
+            first: None,
+            last: None,
+        }
     }
 }
 
@@ -50,7 +55,7 @@ impl HostClock {
         }
         let mut lines = Vec::new();
         fit_lines(&pairs, &mut lines);
-        Self { lines, first: Some(pairs[0]) }
+        Self { lines, first: Some(pairs[0]), last: pairs.pop() }
     }
 
     /// False if damage took the clock pairs. Times are then ticks, and must not be shown.
@@ -61,6 +66,10 @@ impl HostClock {
     /// The earliest pair, which relates host time to the calendar.
     pub fn first_pair(&self) -> Option<ClockPair> {
         self.first
+    }
+
+    pub fn last_pair(&self) -> Option<ClockPair> {
+        self.last
     }
 
     /// Never runs backwards.

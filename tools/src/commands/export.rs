@@ -6,7 +6,6 @@ mod json;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -88,15 +87,7 @@ pub(super) fn write_whole<'t>(
             path.display()
         );
     }
-    let write = || {
-        let folder = path.parent().unwrap_or(path);
-        let create =
-            |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
-        let file = tempfile::Builder::new().prefix(".xputrace-").make_in(folder, create)?;
-        fill(file.as_file())?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
-    };
-    write().map_err(|error| {
+    super::whole_file::write(path, fill).map_err(|error| {
         anyhow!(
             "cannot write {}: {error}; choose a writable folder with enough room",
             path.display()

@@ -69,7 +69,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         Some(Some(folder)) => {
             summarise(&folder).unwrap_or_else(|error| say(format_args!("{error:#}")))
         }
-        Some(None) => say("there is no trace: no OpenCL or Level Zero call was recorded"),
+        Some(None) => match launch::obstacle(program) {
+            Some(why) => say(format_args!("{} cannot be traced: {why}", program.display())),
+            None => say("there is no trace: no OpenCL or Level Zero call was recorded"),
+        },
         None => {}
     }
     Ok(launch::end_like(status))

@@ -19,6 +19,8 @@ pub struct Part<'t> {
     pub process: &'t Process,
     /// The earliest start of its events.
     pub start: Time,
+    /// Their latest end.
+    pub end: Time,
     chunk: &'t Chunk,
 }
 
@@ -32,7 +34,8 @@ impl Process {
     /// Those of each thread are in order.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         self.file.chunks().iter().filter_map(|chunk| {
-            Some(Part { process: self, start: self.time(chunk.event_span()?.0), chunk })
+            let (start, end) = chunk.event_span()?;
+            Some(Part { process: self, start: self.time(start), end: self.time(end), chunk })
         })
     }
 

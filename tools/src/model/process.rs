@@ -78,7 +78,7 @@ impl Process {
     }
 
     #[inline]
-    pub(super) fn time_of_raw(&self, nanos: u64) -> Time {
+    pub fn time_of_raw(&self, nanos: u64) -> Time {
         Time((nanos as i64).saturating_sub(self.raw_origin))
     }
 
@@ -87,6 +87,11 @@ impl Process {
         let spans = self.file.chunks().iter().filter_map(Chunk::event_span);
         let (first, last) = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
         self.has_times().then(|| (self.time(first), self.time(last)))
+    }
+
+    /// A time at which it is known to have been alive.
+    pub fn last_known(&self) -> Option<Time> {
+        self.definitions().clock.last_pair().map(|pair| self.time(pair.ticks))
     }
 
     pub fn function_name(&self, id: FunctionId) -> Cow<'_, str> {

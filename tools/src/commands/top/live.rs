@@ -1,0 +1,54 @@
+//! Relates traces to the processes of this machine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::time::{ClockId, clock_gettime};
+use xputrace_format::{FILE_EXTENSION, ring};
+
+use crate::model::Process;
+
+/// The trace that a name or a process id stands for.
+pub fn resolve(target: &Path) -> Result<PathBuf> {
+    let pid = target.to_str().and_then(|text| text.parse().ok());
+    let Some(pid) = pid.filter(|_| !target.exists()) else {
+        return Ok(target.to_owned());
+    };
+    let files = files_in_use(pid).with_context(|| {
+        format!("cannot look into process {pid}; name a process of yours, or a trace's folder")
+    })?;
+    // A forked child also has its parent's descriptors.
+    let is_own = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().contains(&format!("-{pid}-")))
+    };
+    (files.iter().find(|path| is_own(path)).or(files.first()).cloned()).with_context(|| {
+        format!(
+            "process {pid} has no trace; run it under `xputrace record`, and let it make a call"
+        )
+    })
+}
+
+pub fn is_running(process: &Process) -> bool {
+    let files = files_in_use(process.definitions().process.pid).unwrap_or_default();
+    files.iter().any(|file| file.file_name() == process.path().file_name())
+}
+
+/// The trace files that a process has open, or whose rings it has mapped.
+fn files_in_use(pid: u32) -> std::io::Result<Vec<PathBuf>> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd"))?.flatten();
+    let open = descriptors.flat_map(|descriptor| fs::read_link(descriptor.path()));
+    let maps = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/maps"))?).into_owned();
+    let mapped = maps.lines().filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
+    let is_ours = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|ending| ending == FILE_EXTENSION || ending == ring::FILE_EXTENSION)
+    };
+    Ok(open.chain(mapped).filter(is_ours).map(|path| path.with_extension(FILE_EXTENSION)).collect())
+}
+
+/// In nanoseconds.
+pub fn raw_clock() -> u64 {
+    let now = clock_gettime(ClockId::MonotonicRaw);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
