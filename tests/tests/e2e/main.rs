@@ -17,5 +17,6 @@ mod processes;
 mod real_programs;
 mod record;
 mod routes;
+mod safety;
 mod stack;
 mod threads;

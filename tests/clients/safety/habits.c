@@ -1,0 +1,84 @@
+// What programs do that a tracer's own state could trip over.
+#define _GNU_SOURCE
+#include "disk.h"
+#include "numbers.h"
+#include "scenarios.h"
+#include "thread_states.h"
+#include <pthread.h>
+#include <setjmp.h>
+#include <sys/wait.h>
+
+static void *finish(void *queue) {
+    clFinish(queue);
+    return NULL;
+}
+
+// One thread waits for a queue, and another for the second of its three launches.
+static void hangs(void) {
+    Device device = open_device();
+    cl_command_queue queue = make_queue(device, 0), other = make_queue(device, 0);
+    Increment increment = make_increment(device);
+    cl_event gate = MAKE(clCreateUserEvent, device.context), second;
+    launch(queue, increment.kernel, gate, NULL);
+    launch(queue, increment.kernel, NULL, &second);
+    launch(queue, increment.kernel, NULL, NULL);
+    CHECK(clEnqueueMarkerWithWaitList(other, 1, &gate, NULL));
+    printf("%p %p %p\n", (void *)queue, (void *)other, (void *)second);
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, finish, queue) == 0);
+    clWaitForEvents(1, &second);
+}
+
+static void *call_once(void *number) {
+    call_number((size_t)number);
+    return NULL;
+}
+
+static void has_short_threads(void) {
+    for (size_t number = 0; number < 10000; number++) {
+        pthread_t thread;
+        REQUIRE(pthread_create(&thread, NULL, call_once, (void *)number) == 0);
+        REQUIRE(pthread_join(thread, NULL) == 0);
+    }
+    char line[4096];
+    for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);)
+        if (strstr(line, ".rings"))
+            fputs(line, stdout);
+}
+
+static jmp_buf way_out;
+
+static void CL_CALLBACK jump_out(cl_program program, void *unused) {
+    (void)program, (void)unused;
+    longjmp(way_out, 1);
+}
+
+static void CL_CALLBACK build_and_jump(cl_mem buffer, void *program) {
+    (void)buffer;
+    if (setjmp(way_out) == 0)
+        clBuildProgram(program, 0, NULL, NULL, jump_out, NULL);
+}
+
+static void jumps_out_of_a_call(void) {
+    Device device = open_device();
+    const char *source = "kernel void idle(void) {}";
+    cl_program program = MAKE(clCreateProgramWithSource, device.context, 1, &source, NULL);
+    cl_mem buffer = MAKE(clCreateBuffer, device.context, 0, 4, NULL);
+    CHECK(clSetMemObjectDestructorCallback(buffer, build_and_jump, program));
+    CHECK(clReleaseMemObject(buffer));
+}
+
+static void queries_in_a_child(void) {
+    cl_command_queue queue = make_queue(open_device(), 0);
+    let_other_threads_settle();
+    if (fork() == 0) {
+        cl_command_queue_properties bits;
+        CHECK(clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof bits, &bits, NULL));
+        printf("properties %d\n", (int)bits);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
+MAIN_OF(SCENARIO(hangs), SCENARIO(has_short_threads), SCENARIO(jumps_out_of_a_call),
+        SCENARIO(queries_in_a_child))

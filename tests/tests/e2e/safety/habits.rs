@@ -1,0 +1,50 @@
+//! Short threads, jumps out of calls and forks, and all the unsafe code under valgrind.
+
+use xputrace_tests::{Sandbox, client, product};
+
+use crate::common::{only_line, scenario};
+
+#[test]
+fn ten_thousand_short_threads_share_one_ring() {
+    let sandbox = Sandbox::new();
+    let (output, trace) = scenario(&sandbox, "safety/habits", "has_short_threads").trace();
+    let range = only_line(&output.stdout).split([' ', '-']).take(2);
+    let range = Vec::from_iter(range.map(|address| usize::from_str_radix(address, 16).unwrap()));
+    assert_eq!(range[1] - range[0], xputrace_format::ring::RING_BYTES);
+    assert!(trace.records().calls.iter().map(|call| call.arguments[2]).eq(0..10_000));
+}
+
+#[test]
+fn a_jump_out_of_an_inner_call_leaves_that_one_unfinished() {
+    let sandbox = Sandbox::new();
+    let records = scenario(&sandbox, "safety/habits", "jumps_out_of_a_call").trace().1.records();
+    let last = records.calls.last_chunk::<2>().unwrap().each_ref();
+    let last = last.map(|call| (call.name.as_str(), call.status));
+    assert_eq!(last, [("clReleaseMemObject", Some(0)), ("clBuildProgram", None)]);
+}
+
+#[test]
+fn a_forked_child_does_not_see_the_profiling_added_to_its_parents_queue() {
+    let sandbox = Sandbox::new();
+    let (output, _) = scenario(&sandbox, "safety/habits", "queries_in_a_child").trace_unchanged();
+    assert_eq!(output.stdout, "properties 0\n");
+}
+
+#[test]
+fn valgrind_finds_nothing_in_reused_rings_or_level_zero_timing() {
+    let sandbox = Sandbox::new();
+    let valgrind = || {
+        let mut command = sandbox.command("valgrind");
+        command.args(["--quiet", "--error-exitcode=99", "--fair-sched=try"]);
+        command
+    };
+    let numbers = client("safety/bad_disk").opencl().arg("-DMANY=60000").build();
+    let (_, trace) = valgrind().arg(numbers).arg("goes_on_when_told").trace();
+    assert_eq!(trace.summary().total("calls"), 60_000);
+
+    let mut demo = valgrind();
+    demo.arg("--trace-children=yes").arg(&product().command);
+    let stderr = demo.args(["demo", "--software", "-o", "demo"]).succeed().stderr;
+    assert!(!stderr.lines().any(|line| line.starts_with("==")), "{stderr}");
+    assert!(sandbox.trace("demo").summary().total("device_commands") > 0);
+}
