@@ -7,6 +7,11 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+// With EVERY_CALLER, the calls of libraries count too.
+#ifndef EVERY_CALLER
+#define EVERY_CALLER 0
+#endif
+
 static int is_in_executable(void *address) {
     Dl_info caller, executable;
     return dladdr(address, &caller) && dladdr((void *)getauxval(AT_ENTRY), &executable) &&
@@ -42,7 +47,7 @@ static long wrap_pointer(const char *function, long argument, long result) {
 #define X(name)                                                                                    \
     static atomic_long name##_calls;                                                               \
     long name(PARAMETERS) {                                                                        \
-        name##_calls += is_in_executable(__builtin_return_address(0));                             \
+        name##_calls += EVERY_CALLER || is_in_executable(__builtin_return_address(0));             \
         Function *next = dlsym(RTLD_NEXT, #name);                                                  \
         return wrap_pointer(#name, a, next(ARGUMENTS));                                            \
     }
