@@ -3,7 +3,7 @@
 #[path = "../src/ring/positions.rs"]
 mod positions;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::*};
 
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
@@ -13,7 +13,7 @@ use loom::thread;
 const CAPACITY: usize = 4;
 const LONGEST: usize = 2;
 /// The third runs into the overhang, and the fourth reuses words.
-const LENGTHS: [u64; 4] = [1, 2, 2, 2];
+const LENGTHS: [u64; 4] = [2, 1, 2, 2];
 
 #[derive(Default)]
 struct Ring {
@@ -39,7 +39,7 @@ impl Ring {
                 word.with_mut(|word| unsafe { *word = (position, length) });
             }
             // A kill can come now, and recovery would start at the checkpoint that holds.
-            let recovered_from = self.generation.load(Relaxed) as usize % 2;
+            let recovered_from = self.generation.load(Acquire) as usize % 2;
             let needed = self.checkpoints[recovered_from].load(Relaxed);
             assert!(position + length <= needed + CAPACITY as u64, "recovery would lose words");
             position += length;
