@@ -153,7 +153,13 @@ fn wrap(
     caller: Option<&Library>,
     name: &CStr,
 ) -> Option<*mut c_void> {
-    if caller.is_some_and(|caller| is_behind_us(caller, name)) {
+    // An OpenCL loader is told from other libraries that export the API by looking into a driver.
+    let is_loader = |caller: &Library| {
+        caller.place != Place::BeforeOurs
+            && caller.exports(c"clGetPlatformIDs")
+            && Library::at(real.as_ptr()).is_some_and(|holder| holder.is_driver(Api::OpenCl))
+    };
+    if caller.is_some_and(|caller| is_behind_us(caller, name) || is_loader(caller)) {
         return Some(real.as_ptr());
     }
     let route = routes::to_library_of(real)?;
@@ -168,12 +174,7 @@ fn wrap(
 /// looking into the next one down, or a tool that was preloaded after us.
 pub fn is_behind_us(library: &Library, name: &CStr) -> bool {
     let is_tool = library.place == Place::AfterOurs && library.exports(name);
-    // An OpenCL loader cannot be told from other libraries that export the API, but by these.
-    let asks_driver =
-        [c"clGetExtensionFunctionAddress", c"clIcdGetPlatformIDsKHR", c"clGetPlatformInfo"]
-            .contains(&name);
     is_tool
-        || asks_driver && library.place != Place::BeforeOurs && library.exports(c"clGetPlatformIDs")
         || library.exports(c"zeGetGlobalProcAddrTable")
         || library.is_driver(Api::OpenCl)
         || library.exports(c"clInitLayer")

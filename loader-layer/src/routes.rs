@@ -7,7 +7,7 @@ use xputrace_tracer::{Dispatch, Resolver};
 
 use crate::linker::{Library, Scope};
 use crate::list::List;
-use crate::{Address, entries, x86_64};
+use crate::{Address, entries, linked, x86_64};
 
 pub type Route = &'static Dispatch;
 
@@ -24,12 +24,19 @@ enum Source {
     Layer(Scope),
 }
 
+/// The libraries that we have pointers into, and have therefore kept loaded.
+static KEPT: List<std::ops::Range<usize>> = List::new();
+
 impl Resolver for Source {
     fn find(&self, name: &CStr) -> Option<Address> {
         match *self {
             Self::Symbols(scope) => {
                 let function = scope.find(name)?;
-                Scope::keep(&Library::at(function.as_ptr())?.path);
+                if !KEPT.iter().any(|kept| kept.contains(&(function.as_ptr() as usize))) {
+                    let library = Library::at(function.as_ptr())?;
+                    Scope::keep(&library.path);
+                    KEPT.push(library.addresses);
+                }
                 Some(function)
             }
             Self::Pointers { parent, .. } => match calls::function_named(name) {
@@ -53,8 +60,9 @@ struct Known {
 static ROUTES: List<Known> = List::new();
 
 fn add(source: Source, library: Option<Library>) -> Route {
+    let parent = if let Source::Pointers { parent, .. } = source { Some(parent) } else { None };
     let source = &*Box::leak(Box::new(source));
-    &ROUTES.push(Known { source, dispatch: Dispatch::new(source), library }).dispatch
+    &ROUTES.push(Known { source, dispatch: Dispatch::new(source, parent), library }).dispatch
 }
 
 fn by_symbols(scope: Scope, library: Option<Library>) -> Route {
@@ -125,6 +133,9 @@ pub fn wrap(parent: Route, owner: u64, function: usize, real: Address) -> Addres
     } else if crate::linker::is_ours(real) {
         return real;
     }
+    // This has the parent look up the whole API, for the tracer's own calls.
+    calls::function_named(linked::landmark(calls::api(function)))
+        .and_then(|id| parent.function(id));
     let is_sibling = |known: &&Known| matches!(*known.source, Source::Pointers { parent: its, owner: whose } if std::ptr::eq(its, parent) && whose == owner);
     let mut siblings = ROUTES.iter().filter(is_sibling).map(|known| &known.dispatch);
     let route = siblings.find(|route| route.bind(function, real)).unwrap_or_else(|| {

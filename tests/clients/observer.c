@@ -131,6 +131,23 @@ static void destructors(void) {
     }
 }
 
+static void destructor_after_failure(void) {
+    open_device();
+    Device device = open_device();
+    cl_command_queue queue = make_queue(device, 0);
+    CHECK(clSetContextDestructorCallback(device.context, on_context_destroyed, NULL));
+    cl_event gate = MAKE(clCreateUserEvent, device.context), cancelled;
+    CHECK(clEnqueueMarkerWithWaitList(queue, 1, &gate, &cancelled));
+    CHECK(clSetUserEventStatus(gate, -1));
+    clWaitForEvents(1, &cancelled);
+    let_other_threads_settle();
+    CHECK(clReleaseEvent(cancelled));
+    CHECK(clReleaseEvent(gate));
+    CHECK(clReleaseCommandQueue(queue));
+    CHECK(clReleaseContext(device.context));
+    puts("context released");
+}
+
 static void show_process(const char *after, int error) {
     sigset_t mask;
     pthread_sigmask(SIG_SETMASK, NULL, &mask);
@@ -195,4 +212,4 @@ static void signal_delivery(void) {
 }
 
 MAIN_OF(SCENARIO(queues), SCENARIO(reference_counts), SCENARIO(destructors),
-        SCENARIO(process_state), SCENARIO(signal_delivery))
+        SCENARIO(destructor_after_failure), SCENARIO(process_state), SCENARIO(signal_delivery))

@@ -38,9 +38,11 @@ const AROUND: &[(&[&str], &str)] = &[
         "{ opencl::hiding::before_query($param_name); CALL }",
     ),
     (
-        &["clReleaseCommandQueue", "clReleaseContext", "clReleaseMemObject"],
+        &["clReleaseCommandQueue", "clReleaseMemObject"],
         "{ opencl::hiding::before_release(); CALL }",
     ),
+    (&["clReleaseContext"], "{ opencl::hiding::before_context_release(); CALL }"),
+    (&["clSetEventCallback"], "{ opencl::hiding::note_event_callback(); CALL }"),
     (
         &["clEnqueueMarker"],
         "opencl::commands::enqueue(context, $command_queue, $event, Category::Barrier, || Extent::None, |_| (CALL, STATUS))",

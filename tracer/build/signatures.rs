@@ -10,6 +10,9 @@ const ZE_RESULT_ERROR_UNSUPPORTED_FEATURE: u32 = 0x7800_0003;
 pub fn emit(table: &Table) -> String {
     let mut listing = String::new();
     let mut methods = String::new();
+    let is_exported =
+        |(function, id): (&Function, u16)| (function.linkage == Linkage::Exported).then_some(id);
+    let exported = Vec::from_iter(table.functions().zip(0..).filter_map(is_exported));
     for (id, function) in table.functions().enumerate() {
         let linkage = if function.linkage == Linkage::Exported { "exported" } else { "extension" };
         let params = parameters(function, |ty| {
@@ -22,6 +25,7 @@ pub fn emit(table: &Table) -> String {
         "/// Calls a macro with a line for each function: its linkage, id, name and parameters.
         #[doc(hidden)] #[macro_export]
         macro_rules! for_each_function {{ ($apply:ident) => {{ $apply! {{ {listing} }} }} }}
+        pub(crate) const EXPORTED: &[u16] = &{exported:?};
         impl Dispatch {{ {methods} }}\n"
     )
 }
@@ -103,7 +107,7 @@ fn method(table: &Table, id: usize, function: &Function) -> String {
     };
     format!(
         "#[inline] pub(crate) unsafe fn {name}(&self, {params}) -> {returns} {{ unsafe {{
-            match self.function({id}) {{
+            match self.known({id}) {{
                 Some(real) => transmute::<_, unsafe extern \"C-unwind\" fn({params}) -> {returns}>(real)({arguments}),
                 None => {{ {missing} }}
             }}

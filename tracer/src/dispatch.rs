@@ -31,19 +31,23 @@ pub trait Resolver: Sync {
     fn find(&self, name: &CStr) -> Option<NonNull<c_void>>;
 }
 
-/// The real functions of one route, each looked up at its first use.
+/// The real functions of one route, looked up when the program first calls one of their API.
 ///
-/// It has a method for each, by which the tracer makes calls of its own. Those are not recorded.
+/// It has a method for each, by which the tracer makes calls of its own. Those are not recorded,
+/// and look nothing up: the dynamic linker's lock may be held by a thread that waits for ours.
 pub struct Dispatch {
     functions: [AtomicPtr<c_void>; FUNCTION_COUNT],
     resolver: &'static dyn Resolver,
+    /// Has the functions that this one has not been given.
+    parent: Option<&'static Dispatch>,
 }
 
 impl Dispatch {
-    pub const fn new(resolver: &'static dyn Resolver) -> Self {
+    pub const fn new(resolver: &'static dyn Resolver, parent: Option<&'static Self>) -> Self {
         Self {
             functions: [const { AtomicPtr::new(std::ptr::null_mut()) }; FUNCTION_COUNT],
             resolver,
+            parent,
         }
     }
 
@@ -53,11 +57,26 @@ impl Dispatch {
         NonNull::new(self.functions[id].load(Acquire)).or_else(|| self.resolve(id))
     }
 
+    #[inline(always)]
+    pub(crate) fn known(&self, id: usize) -> Option<NonNull<c_void>> {
+        let mut routes = std::iter::successors(Some(self), |route| route.parent);
+        routes.find_map(|route| NonNull::new(route.functions[id].load(Acquire)))
+    }
+
     /// A miss is not remembered: the loader may yet be loaded.
     #[cold]
     #[inline(never)]
     fn resolve(&self, id: usize) -> Option<NonNull<c_void>> {
         let function = self.find(calls::name(id))?;
+        // Pointers may yet be bound to the free places of a route that has a parent.
+        let is_wanted = |&other: &usize| {
+            self.parent.is_none()
+                && calls::api(other) == calls::api(id)
+                && self.known(other).is_none()
+        };
+        for other in calls::EXPORTED.iter().map(|&other| other.into()).filter(is_wanted) {
+            self.find(calls::name(other)).map(|function| self.bind(other, function));
+        }
         self.bind(id, function);
         NonNull::new(self.functions[id].load(Acquire))
     }

@@ -112,7 +112,7 @@ pub(crate) fn collect(timing: &Timing, effort: Effort) -> Harvest {
     let mut harvest = Harvest::default();
     let busy = lock(timing).map(|state| state.busy_queues()).unwrap_or_default();
     for &queue in &busy {
-        let mut left = if let Effort::UpTo(most) = effort { most } else { usize::MAX };
+        let mut left = effort.limit();
         while left > 0 {
             let collected = lock(timing).map_or(0, |mut state| state.sweep(queue, left.min(SLICE)));
             harvest.collected += collected;

@@ -34,6 +34,7 @@ pub(crate) struct State {
     /// The queues that have commands to collect.
     busy: Lock<Vec<Arc<Queue>>>,
     has_noted_loader: AtomicBool,
+    has_callbacks: AtomicBool,
     /// Spares the queries of a program that profiles all its queues itself.
     has_hidden_profiling: AtomicBool,
 }

@@ -60,10 +60,17 @@ pub(crate) fn invoked_as() -> PathBuf {
     std::env::args_os().next().unwrap_or_else(|| "trace".into()).into()
 }
 
+/// Other software uses some of these prefixes too, for its credentials among other things.
+fn steers_drivers(name: &str) -> bool {
+    let is_secret =
+        |part| ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"].contains(&part);
+    STEERING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        && !name.split('_').any(is_secret)
+}
+
 pub(crate) fn describe_process(run: &str, started_unix_ns: u64) -> Process {
     let text = |text: &OsStr| text.to_string_lossy().into_owned();
     let variables = std::env::vars_os().map(|(name, value)| (text(&name), text(&value)));
-    let steers = |name: &str| STEERING_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
     Process {
         program: text(std::env::current_exe().unwrap_or_else(|_| invoked_as()).as_os_str()),
         command_line: std::env::args_os().map(|argument| text(&argument)).collect(),
@@ -73,7 +80,7 @@ pub(crate) fn describe_process(run: &str, started_unix_ns: u64) -> Process {
         run: run.to_owned(),
         started_unix_ns,
         tracer_version: env!("CARGO_PKG_VERSION").to_owned(),
-        environment: variables.filter(|(name, _)| steers(name)).collect(),
+        environment: variables.filter(|(name, _)| steers_drivers(name)).collect(),
         loss_window_ms: None,
     }
 }
@@ -148,4 +155,16 @@ pub(crate) fn uuid(bytes: &[u8; 16]) -> String {
 
 pub(crate) fn pci_address([domain, bus, device, function]: [u32; 4]) -> String {
     format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_variables_that_steer_drivers_are_kept() {
+        let names =
+            ["ZE_AFFINITY_MASK", "NEOReadDebugKeys", "NEO_API_KEY", "OPENCL_BUILD_TOKEN", "HOME"];
+        assert_eq!(names.map(steers_drivers), [true, true, false, false, false]);
+    }
 }

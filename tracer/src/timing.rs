@@ -72,12 +72,18 @@ pub(crate) enum Extent {
 pub(crate) enum Effort {
     /// At most this many commands, up to each queue's first unfinished one.
     UpTo(usize),
-    /// Every command.
+    /// As [`FINISHED`](Self::FINISHED), and past commands that have failed.
+    Ended,
+    /// Also those that have overtaken an unfinished one.
     Thorough,
 }
 
 impl Effort {
     pub const FINISHED: Self = Self::UpTo(usize::MAX);
+
+    pub fn limit(self) -> usize {
+        if let Self::UpTo(most) = self { most } else { usize::MAX }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -271,7 +277,10 @@ extern "C" fn collect_at_exit(_: *mut c_void) {
 pub(crate) fn after_call(ticks: u64) {
     #[cold]
     fn collect(effort: Effort) {
-        guarded(|| Session::existing().map(|session| session.timing.collect(effort)));
+        let timing = Session::existing().map(|session| &session.timing);
+        let is_safe =
+            |timing: &&Timing| timing.opencl.may_collect_in_any_call() || IS_EXITING.load(Relaxed);
+        guarded(|| timing.filter(is_safe).map(|timing| timing.collect(effort)));
     }
     if IS_EXITING.load(Relaxed) {
         collect(Effort::FINISHED);

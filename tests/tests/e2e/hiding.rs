@@ -11,7 +11,8 @@ fn observes_no_change(name: &str, sign: &str) {
     let (output, trace) = scenario(&sandbox, "observer", name).trace_unchanged();
     assert!(output.stdout.contains(sign), "{}", output.stdout);
     let summary = trace.summary();
-    assert!(summary.total("device_commands") + summary.total("pending_commands") > 0);
+    let outcomes = ["device_commands", "pending_commands", "untimed_commands"];
+    assert!(outcomes.iter().any(|outcome| summary.total(outcome) > 0));
 }
 
 #[test]
@@ -27,6 +28,11 @@ fn reference_counts_do_not_show_the_events_that_the_tracer_holds() {
 #[test]
 fn destructor_callbacks_run_in_the_same_call_and_thread() {
     observes_no_change("destructors", "context destroyed on main");
+}
+
+#[test]
+fn a_failed_command_does_not_keep_its_context_alive() {
+    observes_no_change("destructor_after_failure", "context destroyed on main");
 }
 
 #[test]

@@ -147,6 +147,7 @@ impl Append<'_> {
             appended_by: self.context.call.moment(),
             follows_all: is_barrier || converts,
             may_block,
+            is_bridged: false,
         };
         let named = |category| timing.command_label(self.context, category);
         match self.kind {
@@ -162,7 +163,12 @@ impl Append<'_> {
                     },
                 );
                 event = source.unwrap_or(event);
-                steps.push(Step::Work(job(label.unwrap_or_else(|| named(category)), size), source));
+                let is_bridged = label.is_some() && ![event, Handle::NULL].contains(&self.event);
+                if is_bridged {
+                    state.events.entry(self.event).and_modify(|event| event.bridged_on = queue);
+                }
+                let job = job(label.unwrap_or_else(|| named(category)), size);
+                steps.push(Step::Work(Job { is_bridged, ..job }, source));
             }
             Kind::Hint => {
                 let job = job(named(Category::Other), Default::default());

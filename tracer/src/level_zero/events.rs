@@ -62,6 +62,8 @@ pub(super) struct Event {
     /// The list that last waited for it, and the queue that was last given a signal of it.
     pub awaited_by: Handle,
     pub signalled_on: Option<QueueId>,
+    /// The immediate list on which a bridge has signalled it for a kernel.
+    pub bridged_on: Option<QueueId>,
     /// In the order of submission.
     pub signals_since_reset: u32,
     /// A reset that may be waiting for a signal which had not been submitted yet.
@@ -85,6 +87,7 @@ impl Event {
             early_reset: None,
             awaited_by: Handle::NULL,
             signalled_on: None,
+            bridged_on: None,
         }
     }
 
@@ -285,7 +288,13 @@ pub fn reset_on_host(event: Handle, call: impl FnOnce() -> u64) -> u64 {
 
 /// The program has seen the event signalled, so that a query of it will not wait.
 pub fn seen_signalled(event: Handle) {
-    with_state(|state, _| state.allow_query(event));
+    with_state(|state, _| {
+        // Collecting a bridged kernel brings out what it printed, as this wait would have.
+        if let Some(queue) = state.events.get_mut(&event)?.bridged_on.take() {
+            state.sweep(queue, usize::MAX);
+        }
+        state.allow_query(event)
+    });
 }
 
 pub fn signalled_on_host(event: Handle) {

@@ -81,6 +81,8 @@ pub(super) struct Job {
     pub follows_all: bool,
     /// See [`Signal::may_block`](super::signals::Signal::may_block).
     pub may_block: bool,
+    /// A kernel that signals an event of ours in place of the program's.
+    pub is_bridged: bool,
 }
 
 impl Engine {

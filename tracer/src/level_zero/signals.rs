@@ -12,6 +12,9 @@ use super::stamps::{self, Execution, Reading};
 use super::{State, ok};
 use crate::{Dispatch, Handle};
 
+/// How many unfinished signals of a queue are looked past.
+const MAX_OVERTAKEN: usize = 1024;
+
 /// A signal's place among all that its queue has had.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Key {
@@ -78,19 +81,35 @@ impl State {
         swept
     }
 
-    /// Also looks past signals that are not ready, since out-of-order work can overtake them.
+    /// Also looks past signals that are not ready, since out-of-order work can overtake them. It
+    /// looks once, and not far: the device would otherwise keep it going, with the lock held.
     pub(super) fn sweep_thoroughly(&mut self) -> usize {
         self.reclaim_saves();
-        let mut total = 0;
-        loop {
-            let before = total;
-            for queue in self.busy_queues() {
-                let positions = self.queues.get_mut(&queue).map_or(0..0, |known| known.settled());
-                total +=
-                    positions.filter(|&position| self.resolve(Key { queue, position })).count();
+        let mut total = self.sweep_all();
+        for queue in self.busy_queues() {
+            let mut misses = 0;
+            for position in self.queues.get_mut(&queue).map_or(0..0, |known| known.settled()) {
+                let key = Key { queue, position };
+                if self.resolve(key) {
+                    total += 1;
+                } else if self.signal(key).is_some() {
+                    misses += 1;
+                }
+                if misses == MAX_OVERTAKEN {
+                    break;
+                }
             }
-            // A chain can pass from queue to queue.
-            if total == before {
+        }
+        total + self.sweep_all()
+    }
+
+    /// Goes round the queues, because a chain can pass from one to another.
+    fn sweep_all(&mut self) -> usize {
+        let (busy, mut total) = (self.busy_queues(), 0);
+        loop {
+            let swept: usize = busy.iter().map(|&queue| self.sweep(queue, usize::MAX)).sum();
+            total += swept;
+            if swept == 0 || busy.len() == 1 {
                 return total;
             }
         }
@@ -128,7 +147,15 @@ impl State {
                 self.events.get(&holder)?.read_new(next, holder, signal, is_finished)
             }
         }?;
-        signal.execution.as_ref().inspect(|execution| execution.record(reading));
+        if let Some(execution) = &signal.execution {
+            execution.record(reading);
+            if execution.is_bridged && !matches!(source, Source::Saved(..)) {
+                // Intel's GPU driver (26.27) writes a kernel's `printf` output in a wait for the
+                // launch's own event, which the program cannot make.
+                // SAFETY: the event is ours, and with no timeout the call cannot block.
+                unsafe { next.zeEventHostSynchronize(event, 0) };
+            }
+        }
         *place = None;
         if follows_all && reading.is_ok() {
             queue.finish(mark.submission - 1);

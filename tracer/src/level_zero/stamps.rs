@@ -70,6 +70,7 @@ pub(super) struct Execution {
     pub command: Command,
     pub size: Size,
     pub appended_by: Option<Moment>,
+    pub is_bridged: bool,
 }
 
 impl Execution {

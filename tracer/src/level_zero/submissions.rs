@@ -72,7 +72,12 @@ impl Submission {
     pub fn add(&mut self, job: &Job, is_replay: bool) -> Execution {
         let command = self.command(self.next_sequence(), job.label);
         self.commands.push((job.label, None));
-        Execution { command, size: job.size, appended_by: is_replay.then_some(job.appended_by) }
+        Execution {
+            command,
+            size: job.size,
+            appended_by: is_replay.then_some(job.appended_by),
+            is_bridged: job.is_bridged,
+        }
     }
 
     pub fn add_untimed(&mut self, job: &Job, reason: UntimedReason) {

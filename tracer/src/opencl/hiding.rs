@@ -44,8 +44,18 @@ pub fn before_query(query: u32) {
 
 /// So that the program's last release frees the object, and runs its destructor callbacks.
 pub fn before_release() {
-    // A destructor callback that our own release runs would wait for itself, so not for long.
-    release_finished(Effort::FINISHED, PATIENCE / 100);
+    if Session::existing().is_some_and(|session| session.timing.opencl.may_collect_in_any_call()) {
+        // Some programs release at every launch, and must not queue up behind the collector.
+        release_finished(Effort::FINISHED, PATIENCE / 100);
+    }
+}
+
+pub fn before_context_release() {
+    release_finished(Effort::Ended, PATIENCE);
+}
+
+pub fn note_event_callback() {
+    Session::existing().inspect(|session| session.timing.opencl.has_callbacks.store(true, Relaxed));
 }
 
 pub unsafe fn queue_info(

@@ -1,5 +1,6 @@
 //! Makes queues with profiling, and collects the times of their commands.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, MutexGuard};
@@ -178,9 +179,19 @@ impl State {
         self.has_hidden_profiling.store(parent.has_hidden_profiling.load(Relaxed), Relaxed);
     }
 
+    /// Intel's driver runs an event's callbacks within a query of its times. The program may hold a
+    /// lock that they take, in a call where it does not expect them.
+    pub fn may_collect_in_any_call(&self) -> bool {
+        !self.has_callbacks.load(Relaxed)
+    }
+
     /// Waits for `patience` at a queue that another thread is collecting from.
     pub fn collect(&self, effort: Effort, patience: Duration) -> Harvest {
         let mut harvest = Harvest::default();
+        // A callback that our own query or release has run would wait for itself.
+        if IS_COLLECTING.replace(true) {
+            return harvest;
+        }
         let busy = self.busy.lock().clone();
         for queue in busy {
             let Some(mut backlog) = queue.backlog(patience) else {
@@ -195,9 +206,12 @@ impl State {
                 self.busy.lock().retain(|other| !Arc::ptr_eq(other, &queue));
             }
         }
+        IS_COLLECTING.set(false);
         harvest
     }
 }
+
+thread_local!(static IS_COLLECTING: Cell<bool> = const { Cell::new(false) });
 
 impl Queue {
     /// All commands whose events we hold. None is released while the guard lives.
@@ -216,9 +230,11 @@ impl Queue {
         let before = backlog.len();
         match effort {
             Effort::Thorough => backlog.retain(|pending| !self.finish(pending, true)),
-            Effort::UpTo(most) => {
-                while before - backlog.len() < most
-                    && backlog.front().is_some_and(|first| self.finish(first, false))
+            Effort::UpTo(_) | Effort::Ended => {
+                while before - backlog.len() < effort.limit()
+                    && backlog
+                        .front()
+                        .is_some_and(|first| self.finish(first, effort == Effort::Ended))
                 {
                     backlog.pop_front();
                 }

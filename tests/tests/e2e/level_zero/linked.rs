@@ -138,3 +138,13 @@ fn with_no_blocking_call_finished_work_is_timed_and_the_rest_pending() {
     assert_eq!(verdict, Verdict { timed: 2, untimed: Vec::new(), pending: 2 });
     assert_eq!(trace.summary().counts("pending"), [("endless", 1), ("increment", 1)].into());
 }
+
+#[test]
+fn a_plugins_constructor_can_wait_while_work_is_collected() {
+    let (sandbox, source) = (Sandbox::new(), || client("level_zero_constructor").level_zero());
+    let mut program = sandbox.command(source().arg("-rdynamic").build());
+    let (output, trace) =
+        program.software_driver().arg(source().arg("-DPLUGIN").shared().build()).trace();
+    assert_eq!(output.stdout, "waited: 0\n");
+    assert_eq!(trace.summary().commands("slow"), 1);
+}

@@ -105,3 +105,12 @@ fn a_loader_that_is_used_unseen_is_reported() {
         }
     }
 }
+
+#[test]
+fn a_shim_that_exports_the_api_is_not_taken_for_a_loader() {
+    let sandbox = Sandbox::new();
+    let shim = client("routes/shim").arg("-DSHIM").arg("-Wl,-Bsymbolic-functions").shared().build();
+    let (_, trace) = sandbox.command(client("routes/shim").build()).arg(shim).trace();
+    let expected = [("clGetPlatformIDs", 1), ("clGetPlatformInfo", 1)];
+    assert_eq!(trace.summary().counts("calls"), expected.into());
+}
