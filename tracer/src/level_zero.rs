@@ -53,6 +53,7 @@ pub(crate) struct State {
     queue_ids: FxHashMap<Handle, QueueId>,
     fences: FxHashMap<Handle, queues::Mark>,
     saves: saves::Saves,
+    readings: stamps::Readings,
     has_noted_loader: bool,
     has_noted_unknown_list: bool,
 }
@@ -72,6 +73,7 @@ fn lock(timing: &Timing) -> Option<Locked<'_>> {
 impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
+        self.readings.record();
         HOLDS_LOCK.set(false);
     }
 }

@@ -161,10 +161,12 @@ impl TableWriter {
             if varies(place) {
                 for at in (place..first.len()).step_by(stride) {
                     let mut above = first[at];
-                    let turns = rest.get(at..).unwrap_or_default().chunks(first.len());
-                    self.column.extend(turns.map(|turn| {
-                        zigzag(turn[0].wrapping_sub(std::mem::replace(&mut above, turn[0])))
-                    }));
+                    let turns = rest.chunks_exact(first.len());
+                    let last = turns.remainder().get(at);
+                    let mut difference =
+                        |word| zigzag(u64::wrapping_sub(word, std::mem::replace(&mut above, word)));
+                    self.column.extend(turns.map(|turn| difference(turn[at])));
+                    self.column.extend(last.copied().map(difference));
                 }
             }
             write_column(&self.column, out, None);

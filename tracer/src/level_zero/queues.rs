@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use xputrace_format::QueueId;
 
 use super::signals::Signal;
@@ -15,7 +14,35 @@ use crate::timing::Timing;
 use crate::{Dispatch, Handle};
 
 /// Command queues and immediate lists. One outlives its handle while it has signals.
-pub(super) type Queues = FxHashMap<QueueId, Queue>;
+///
+/// They are kept by id. A replay asks for its queue a dozen times a command, and among the few
+/// that a program has, this is several times quicker than hashing.
+#[derive(Default)]
+pub(super) struct Queues(Vec<Queue>);
+
+impl Queues {
+    #[inline(always)]
+    fn place(&self, id: QueueId) -> Option<usize> {
+        match &self.0[..] {
+            [first, ..] if first.id == id => Some(0),
+            all => all.binary_search_by_key(&id, |queue| queue.id).ok(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: &QueueId) -> Option<&Queue> {
+        self.0.get(self.place(*id)?)
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, id: &QueueId) -> Option<&mut Queue> {
+        self.place(*id).and_then(|place| self.0.get_mut(place))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Queue> {
+        self.0.iter_mut()
+    }
+}
 
 pub(super) struct Queue {
     id: QueueId,
@@ -147,7 +174,8 @@ pub(super) fn add(
             was_busy: true,
         };
         state.supplies(next, context);
-        state.queues.insert(id, queue);
+        // Ids only rise, and this one was taken under the lock.
+        state.queues.0.push(queue);
         state.queue_ids.insert(handle, id);
         Some((id, timing))
     })?;
@@ -204,23 +232,24 @@ fn finish_if_successful(mark: Option<Mark>, result: u64) -> u64 {
 impl State {
     pub(super) fn busy_queues(&self) -> Vec<QueueId> {
         self.queues
+            .0
             .iter()
-            .filter(|(_, queue)| !queue.signals.is_empty())
-            .map(|(&id, _)| id)
+            .filter(|queue| !queue.signals.is_empty())
+            .map(|queue| queue.id)
             .collect()
     }
 
     pub(super) fn forget_queue_if_done(&mut self, id: QueueId) {
         if self.queues.get(&id).is_some_and(|it| it.finished == u64::MAX && it.signals.is_empty()) {
             self.note_busy_devices();
-            self.queues.remove(&id);
+            self.queues.0.retain(|queue| queue.id != id);
         }
     }
 
     /// Their events are about to go, so their signals stay pending.
     pub(super) fn forget_queues_in(&mut self, context: Handle) {
         self.note_busy_devices();
-        self.queues.retain(|_, queue| queue.context != context);
-        self.queue_ids.retain(|_, id| self.queues.contains_key(id));
+        self.queues.0.retain(|queue| queue.context != context);
+        self.queue_ids.retain(|_, id| self.queues.get(id).is_some());
     }
 }

@@ -148,7 +148,7 @@ impl State {
             }
         }?;
         if let Some(execution) = &signal.execution {
-            execution.record(reading);
+            self.readings.add(*execution, reading);
             if execution.is_bridged && !matches!(source, Source::Saved(..)) {
                 // Intel's GPU driver (26.27) writes a kernel's `printf` output in a wait for the
                 // launch's own event, which the program cannot make.
@@ -226,7 +226,9 @@ impl State {
         let Some(signal) = self.remove_signal(key) else {
             return;
         };
-        signal.execution.inspect(|execution| execution.record(Err(UntimedReason::Overwritten)));
+        signal
+            .execution
+            .inspect(|execution| self.readings.add(*execution, Err(UntimedReason::Overwritten)));
         for handle in signal.events() {
             self.events.entry(handle).and_modify(|event| event.add_unsure(signal.mark));
         }
@@ -282,7 +284,7 @@ impl State {
         let stamps = self.events.get(&handle)?.read_new(next, handle, signal, false)?.ok()?;
         // While the copy has not been made, nothing after it has run, so these are its own stamps.
         if self.saves.read(next, save, index).is_none() {
-            signal.execution.take()?.record(Ok(stamps));
+            self.readings.add(signal.execution.take()?, Ok(stamps));
         }
         Some(())
     }

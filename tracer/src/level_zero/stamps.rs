@@ -1,6 +1,8 @@
 //! Reads a command's start and end from an event or from memory, and records them.
 
-use xputrace_format::{Command, DeviceRecord, DeviceTicks, Finished, Moment, UntimedReason};
+use xputrace_format::{
+    Command, DeviceRecord, DeviceTicks, Finished, HostTicks, Moment, UntimedReason,
+};
 use ze_sys::*;
 
 use super::contexts::Slots;
@@ -73,16 +75,40 @@ pub(super) struct Execution {
     pub is_bridged: bool,
 }
 
+/// Readings that have yet to be recorded. That is done for many at once, as the lock is let go.
+#[derive(Default)]
+pub(super) struct Readings {
+    taken: Vec<(Execution, Reading)>,
+    /// They wait for the next holder of the lock, because a device is waiting for this one.
+    pub can_wait: bool,
+}
+
+impl Readings {
+    #[inline]
+    pub fn add(&mut self, execution: Execution, reading: Reading) {
+        self.taken.push((execution, reading));
+    }
+
+    #[inline]
+    pub fn record(&mut self) {
+        if !std::mem::take(&mut self.can_wait) && !self.taken.is_empty() {
+            let seen = clock::coarse_now();
+            self.taken.iter().for_each(|(execution, reading)| execution.record(*reading, seen));
+            self.taken.clear();
+        }
+    }
+}
+
 impl Execution {
     #[inline]
-    pub fn record(&self, reading: Reading) {
+    fn record(&self, reading: Reading, seen: HostTicks) {
         record_device(&match reading {
             Ok(stamps) if stamps.are_real() => DeviceRecord::Finished(Finished {
                 command: self.command,
                 work: self.size.to_work(),
                 start: DeviceTicks(stamps.start),
                 end: DeviceTicks(stamps.end),
-                seen: clock::coarse_now(),
+                seen,
                 stages: None,
                 appended_by: self.appended_by,
             }),

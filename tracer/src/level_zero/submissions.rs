@@ -148,6 +148,7 @@ impl Execute {
                 Some(lists) => call(lists.len() as u64, lists.as_ptr() as u64),
                 None => call(self.count.into(), self.lists as u64),
             };
+            update(|state| state.readings.record());
             submission.conclude(result);
             // Our lists may be what the driver refused: some do not mix them with cooperative ones.
             if succeeded(result) || lists.is_none() {
@@ -191,6 +192,7 @@ impl Execute {
         if self.fence != Handle::NULL {
             state.fences.insert(self.fence, state.queues.get(&queue)?.last_mark());
         }
+        state.readings.can_wait = true;
         Some((submission, Some(lists).filter(|lists| lists != given)))
     }
 }
