@@ -142,8 +142,8 @@ impl Process {
             };
             match (queues.get_mut(&command.queue), ending) {
                 (Some((order, history)), Some(ending)) => {
-                    let mut repeated = order.push(command.sequence, ending);
-                    while let Some(ending) = repeated.take().or_else(|| order.pop_ready()) {
+                    let mut due = order.push(command.sequence, ending);
+                    while let Some(ending) = due.take().or_else(|| order.pop_ready()) {
                         visit(self.resolve(ending, &clocks, history))?;
                     }
                 }
@@ -159,9 +159,10 @@ impl Process {
         Ok(())
     }
 
-    /// In no particular order.
+    /// In no particular order. It reads nothing if an earlier reading has shown that there are none.
     pub fn checksums(&self) -> impl Iterator<Item = Checksum> {
-        self.device_records().filter_map(|record| match record {
+        let records = (!self.findings.lock().lacks_checksums).then(|| self.device_records());
+        records.into_iter().flatten().filter_map(|record| match record {
             DeviceRecord::Checksum(checksum) => Some(checksum),
             _ => None,
         })
@@ -183,12 +184,14 @@ impl Process {
             .filter_map(|device| Some((device.id, Evidence::new(counter_of(device)?))))
             .collect();
         let mut ended = BTreeMap::<_, RangeInclusiveSet<_>>::new();
+        let mut has_checksums = false;
         let mut note_end = |Command { queue, sequence, .. }| {
             ended.entry(queue).or_default().insert(sequence..=sequence);
         };
         for record in self.device_records() {
             match record {
-                DeviceRecord::Submitted(_) | DeviceRecord::Part(_) | DeviceRecord::Checksum(_) => {}
+                DeviceRecord::Submitted(_) | DeviceRecord::Part(_) => {}
+                DeviceRecord::Checksum(_) => has_checksums = true,
                 DeviceRecord::Bounded(bounded) => note_end(bounded.command),
                 DeviceRecord::Untimed(command, _) => note_end(command),
                 DeviceRecord::Finished(finished) => {
@@ -214,6 +217,7 @@ impl Process {
                 }
             }
         }
+        self.findings.lock().lacks_checksums = !has_checksums;
         Survey {
             clocks: (evidence.into_iter())
                 .filter_map(|(device, evidence)| Some((device, evidence.fit()?)))

@@ -34,8 +34,14 @@ impl<T> InSequence<T> {
         self.expected.contains(&sequence)
     }
 
-    /// Returns an item that had the same number, which only a damaged trace has.
+    /// Returns the item if it is the next, or else one that had the same number, which only a
+    /// damaged trace has.
+    #[inline]
     pub fn push(&mut self, sequence: u64, item: T) -> Option<T> {
+        if sequence == self.next && self.waiting.is_empty() {
+            self.next = sequence.saturating_add(1);
+            return Some(item);
+        }
         self.waiting.insert(sequence, item)
     }
 

@@ -19,6 +19,7 @@ pub(super) struct Found {
     pub lost_calls: u64,
     pub lost_device_records: u64,
     pub undecodable_calls: u64,
+    pub lacks_checksums: bool,
     pub unplaced_commands: BTreeMap<DeviceId, u64>,
 }
 

@@ -9,7 +9,7 @@ use xputrace_format::note::{Category, Device, Label, Library, MemoryKind, Note, 
 use xputrace_format::npu::{Part, PartKind};
 use xputrace_format::{DeviceId, DeviceRecord, LabelId, QueueId, Work};
 
-use crate::builder::{Builder, FINISH};
+use crate::builder::{APPEND, Builder, FINISH};
 use crate::{folder_with, run, samples, transcript};
 
 const MILLI: u64 = 1_000_000;
@@ -146,6 +146,35 @@ fn what_cannot_be_told_is_said_to_be_so() {
     assert_snapshot!(
         folders.map(|folder| report(&folder)["verdict"]["lines"][0].to_string()).join("\n")
     );
+}
+
+#[test]
+fn a_late_divergence_is_found_whatever_the_chunks_and_the_order_of_threads() {
+    let program = |chunk: u64, extra: u64, threads: [u32; 2]| {
+        let mut trace = Builder::new("alpha", 1);
+        for (place, thread) in (0..).zip(threads) {
+            trace.thread(thread);
+            for call in 0..if thread == 2 { 10_000 } else { 10 } {
+                let at = 100 * call + place;
+                if call == extra {
+                    trace.call(APPEND, [at, at + 10], &[]);
+                }
+                trace.call(FINISH, [at + 20, at + 30], &[call]);
+                if call % chunk == 0 {
+                    trace.end_chunk();
+                }
+            }
+        }
+        [trace]
+    };
+    let folder = sides(program(700, u64::MAX, [2, 3]), program(1_100, 9_000, [3, 2]));
+    let found = report(&folder)["behaviour"]["divergences"].take();
+    let [found] = &found.as_array().unwrap()[..] else { panic!("{found:#}") };
+    assert_eq!(
+        (&found["after_calls"], &found["only_new"]),
+        (&json!(9_000), &json!(["zeCommandListAppendBarrier"]))
+    );
+    assert_eq!(found["new"]["calls"][2], "clFinish(queue=0x2327) = CL_SUCCESS");
 }
 
 #[test]

@@ -16,7 +16,6 @@ use crate::model::{BatchReader, Part, Process, Time};
 /// So many calls from the first difference on are aligned, to tell what was added or left out.
 const WINDOW: usize = 64;
 const MAX_NAMES: usize = 6;
-/// Each takes another reading of two threads.
 const MAX_THREADS: usize = 4;
 
 #[derive(Serialize)]
@@ -83,8 +82,10 @@ fn divergence(
     old: (&Run, &ThreadCalls),
     new: (&Run, &ThreadCalls),
 ) -> Option<Divergence> {
-    let mut streams = [old, new].map(|(run, thread)| Steps::new(run, thread.first));
-    let mut after_calls = 0;
+    let equal_marks =
+        old.1.marks.iter().zip(&new.1.marks).take_while(|(old, new)| old == new).count();
+    let mut after_calls = equal_marks as u64 * ThreadCalls::MARK_STEPS;
+    let mut streams = [old, new].map(|(run, thread)| Steps::after(run, thread, after_calls));
     let heads = loop {
         match streams.each_mut().map(Iterator::next) {
             [None, None] => return None,
@@ -138,11 +139,17 @@ struct Steps<'t> {
 }
 
 impl<'t> Steps<'t> {
-    fn new(run: &'t Run, site: CallSite) -> Self {
+    fn after(run: &'t Run, thread: &ThreadCalls, steps: u64) -> Self {
+        let site = thread.first;
+        let skipped_parts = thread.steps_before.partition_point(|&before| before <= steps) - 1;
         let process = &run.trace.processes()[site.process];
-        let parts = Vec::from_iter(process.parts().filter(|part| part.thread() == site.thread));
+        let parts = Vec::from_iter(
+            process.parts().filter(|part| part.thread() == site.thread).skip(skipped_parts),
+        );
         let (reader, functions, ready) = Default::default();
-        Self { process, parts: parts.into_iter(), reader, functions, ready }
+        let mut rest = Self { process, parts: parts.into_iter(), reader, functions, ready };
+        rest.by_ref().take((steps - thread.steps_before[skipped_parts]) as usize).for_each(drop);
+        rest
     }
 
     fn read(&mut self, part: Part<'t>) {

@@ -107,6 +107,10 @@ pub struct ThreadCalls {
     pub steps: u64,
     /// Of its steps, in their order.
     pub digest: u64,
+    /// What `digest` was after each [`Self::MARK_STEPS`] steps.
+    pub marks: Vec<u64>,
+    /// How many steps came before each of its parts.
+    pub steps_before: Vec<u64>,
     /// A bit for each function that it called, picked by the name.
     pub functions: u64,
     submitted_since_wait: bool,
@@ -194,6 +198,7 @@ impl Adder<'_> {
         let site = |start| CallSite { start, process: index, thread: id };
         let thread = self.threads.entry((index, id));
         let thread = thread.or_insert_with(|| ThreadCalls::new(site(batch.part.start)));
+        thread.steps_before.push(thread.steps);
         let profile = &mut *self.profile;
         let mut touches_memory = false;
         self.splitter.advance(from);
@@ -287,11 +292,15 @@ impl Functions {
 }
 
 impl ThreadCalls {
+    pub const MARK_STEPS: u64 = 4096;
+
     fn new(first: CallSite) -> Self {
         Self {
             first,
             steps: 0,
             digest: 0,
+            marks: Vec::new(),
+            steps_before: Vec::new(),
             functions: 0,
             submitted_since_wait: false,
             submitted_since_allocation: false,
@@ -304,6 +313,9 @@ impl ThreadCalls {
             self.steps += 1;
             self.digest = FxBuildHasher.hash_one((self.digest, step));
             self.functions |= 1 << (step >> 58);
+            if self.steps.is_multiple_of(Self::MARK_STEPS) {
+                self.marks.push(self.digest);
+            }
         }
     }
 }
