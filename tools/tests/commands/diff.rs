@@ -5,9 +5,9 @@ use std::fs;
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use xputrace_format::note::{Category, Device, Label, Library, MemoryKind, Note, Route};
+use xputrace_format::note::{Category, Device, Label, Library, MemoryKind, Module, Note, Route};
 use xputrace_format::npu::{Part, PartKind};
-use xputrace_format::{DeviceId, DeviceRecord, LabelId, QueueId, Work};
+use xputrace_format::{DeviceId, DeviceRecord, LabelId, ModuleId, QueueId, Work};
 
 use crate::builder::{APPEND, Builder, FINISH};
 use crate::{folder_with, run, samples, transcript};
@@ -175,6 +175,31 @@ fn a_late_divergence_is_found_whatever_the_chunks_and_the_order_of_threads() {
         (&json!(9_000), &json!(["zeCommandListAppendBarrier"]))
     );
     assert_eq!(found["new"]["calls"][2], "clFinish(queue=0x2327) = CL_SUCCESS");
+}
+
+#[test]
+fn where_binaries_are_unknown_another_compiler_is_the_suspect() {
+    let built_by = |run: Run, path: &str| {
+        let (mut trace, id) = (run.build(), ModuleId(1));
+        trace.note(Note::Library(Library {
+            role: "compiler".into(),
+            path: path.into(),
+            build_id: None,
+        }));
+        trace.note(Note::Module(Module {
+            id,
+            source_hash: Some("01".into()),
+            ..Module::default()
+        }));
+        let (category, name) = (Category::Kernel, run.name.into());
+        trace.note(Note::Label(Label { category, name, module: Some(id), ..Label::default() }));
+        [trace]
+    };
+    let folder =
+        sides(built_by(USUAL, "/a/libigc.so.1"), built_by(USUAL.slower(30), "/b/libigc.so.2"));
+    let cause =
+        json!({"kind": "compiler", "text": "another compiler built it: libigc.so.1 → libigc.so.2"});
+    assert_eq!(report(&folder)["rows"][0]["causes"], json!([cause]));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Differences between the sides that are known to cost time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use xputrace_format::note::{Input, Resources};
@@ -28,6 +28,7 @@ pub enum Kind {
     LocalMemory,
     Source,
     Binary,
+    Compiler,
     CacheMiss,
     Synchronisation,
     Count,
@@ -41,8 +42,28 @@ pub struct Cause {
     pub text: String,
 }
 
+/// What a side's kernels were built and run by.
+pub struct Driver {
+    versions: BTreeSet<String>,
+    compilers: BTreeSet<String>,
+}
+
+impl Driver {
+    pub fn of(side: &Side) -> Self {
+        let libraries = side.processes().flat_map(|process| &process.definitions().libraries);
+        let compilers = libraries.filter(|library| library.role == "compiler");
+        Self {
+            versions: side.devices().iter().map(|device| device.driver_version.clone()).collect(),
+            compilers: compilers
+                .filter_map(|library| library.path.rsplit('/').next())
+                .map(String::from)
+                .collect(),
+        }
+    }
+}
+
 /// A different binary follows from each of the others, so it comes last.
-pub fn of_commands(old: &Identity, new: &Identity) -> Vec<Cause> {
+pub fn of_commands(old: &Identity, new: &Identity, drivers: &[Driver; 2]) -> Vec<Cause> {
     let mut causes = Vec::new();
     let mut differ = |kind, what: &str, fact: &dyn Fn(&Identity) -> Option<String>| {
         let facts = fact(old).zip(fact(new));
@@ -80,7 +101,20 @@ pub fn of_commands(old: &Identity, new: &Identity) -> Vec<Cause> {
     } else {
         differ(Kind::Source, "the driver was given other code", &|of| of.build.source_hash.clone());
     }
-    differ(Kind::Device, "another device", &|of| Some(of.device.clone()));
+    // Releases of a driver can have different names for one device.
+    if drivers[0].versions == drivers[1].versions {
+        differ(Kind::Device, "another device", &|of| Some(of.device.clone()));
+    }
+    let only =
+        |side: usize| drivers[side].compilers.difference(&drivers[1 - side].compilers).next();
+    let lacks_binary = old.build.source_hash.is_some()
+        && [old, new].iter().any(|of| of.build.binary_hash.is_none());
+    if let Some((old, new)) = only(0).zip(only(1)).filter(|_| lacks_binary) {
+        causes.push(Cause {
+            kind: Kind::Compiler,
+            text: format!("another compiler built it: {old} → {new}"),
+        });
+    }
     causes
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use xputrace_format::note::Category;
 use xputrace_format::schema::Role;
 
-use super::causes::{self, Cause};
+use super::causes::{self, Cause, Driver};
 use super::matching::{Matched, direction, match_commands};
 use super::side::{Sides, differ_in_api, mean};
 use super::statistics::{Change, Comparison, Noise, Reading, compare_all};
@@ -136,7 +136,9 @@ pub fn wall_time(sides: &Sides) -> Change {
 
 /// Largest effect first.
 pub fn rows(sides: &Sides, threshold: f64) -> Vec<Row> {
-    let mut candidates = Vec::from_iter(match_commands(sides).iter().map(of_commands));
+    let drivers = sides.each_ref().map(Driver::of);
+    let mut candidates =
+        Vec::from_iter(match_commands(sides).iter().map(|matched| of_commands(matched, &drivers)));
     if !differ_in_api(sides) {
         let runs = sides.iter().flat_map(|side| &side.runs);
         let names = BTreeSet::from_iter(runs.flat_map(|run| run.profile.calls.keys()));
@@ -176,7 +178,7 @@ fn estimate<'a>(family: impl Iterator<Item = (&'a Comparison, &'a mut Option<Cha
     }
 }
 
-fn of_commands(matched: &Matched) -> Candidate {
+fn of_commands(matched: &Matched, drivers: &[Driver; 2]) -> Candidate {
     let all = || matched.iter().flatten();
     let identity = all().next().expect("a match has a member").0;
     let series = matched
@@ -197,7 +199,7 @@ fn of_commands(matched: &Matched) -> Candidate {
         candidate.total = totals(&series, DEVICE_TOTAL_NOISE);
     }
     if let [Some(old), Some(new)] = matched.each_ref().map(|runs| runs.first()) {
-        candidate.suspects = causes::of_commands(old.0, new.0);
+        candidate.suspects = causes::of_commands(old.0, new.0, drivers);
     }
     candidate
 }

@@ -4,6 +4,8 @@
 //! submission and before the end of the wait for it. The curve bends only as a crystal's rate
 //! wanders, so it bridges slack bounds, except where an upper bound forces it down.
 
+use std::cell::Cell;
+
 /// No clock is further from its nominal rate, not even one that imitates a long run in a test.
 pub const MAX_DRIFT: f64 = 0.05;
 /// More drift than this is believed only from ample data.
@@ -57,6 +59,8 @@ pub struct Curve {
     corners: Vec<Point>,
     slope_before: f64,
     slope_after: f64,
+    /// The corner after the time that was last asked about, which is nearly always right again.
+    recent: Cell<usize>,
 }
 
 impl Curve {
@@ -87,11 +91,21 @@ impl Curve {
             let expected = corners[corners.len() - 1].along(slope_after, bound.at);
             corners.push(Point { offset: expected.min(bound.offset), ..bound });
         }
-        Some(Self { corners: thread_between(&corners, &lower, &upper), slope_before, slope_after })
+        Some(Self {
+            corners: thread_between(&corners, &lower, &upper),
+            slope_before,
+            slope_after,
+            recent: Cell::new(0),
+        })
     }
 
     pub fn offset(&self, at: f64) -> f64 {
-        let after = self.corners.partition_point(|corner| corner.at <= at);
+        let is_before = |corner: &Point| corner.at <= at;
+        let (before, rest) = self.corners.split_at(self.recent.get());
+        if !before.last().is_none_or(is_before) || rest.first().is_some_and(is_before) {
+            self.recent.set(self.corners.partition_point(is_before));
+        }
+        let after = self.recent.get();
         match (self.corners[..after].last(), self.corners.get(after)) {
             (Some(from), Some(&to)) => from.along(from.slope_to(to), at),
             (Some(last), None) => last.along(self.slope_after, at),
