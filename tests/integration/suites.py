@@ -101,14 +101,24 @@ def pocl() -> list[Callable[[], Test]]:
 def pyopencl() -> list[Callable[[], Test]]:
     examples = Path("/usr/share/doc/python-pyopencl-doc/examples")
     pytest = ["/usr/bin/python3", "-B", "-m", "pytest", "-p", "no:cacheprovider", "-v", "--tb=line"]
-    names = ["enqueue_copy", "wrapper", "arrays_in_structs", "clrandom", "clmath", "array", "algorithm"]
+    names = [
+        "enqueue_copy",
+        "wrapper",
+        "arrays_in_structs",
+        "clrandom",
+        "clmath",
+        "array",
+        "algorithm",
+    ]
     tests = [[*pytest, str(examples / f"test_{name}.py")] for name in names]
     return [ready(Test(command, r"(?m) (?:PASSED|FAILED|XFAIL|XPASS) .*%\]$")) for command in tests]
 
 
 def clblast() -> list[Callable[[], Test]]:
     # Short names are the vector routines, which compile soonest.
-    programs = sorted(Path("/usr/bin").glob("clblast_test_*"), key=lambda path: (len(path.name), path))
+    programs = sorted(
+        Path("/usr/bin").glob("clblast_test_*"), key=lambda path: (len(path.name), path)
+    )
     return [ready(Test([str(path)], r"(\d+) test\(s\) (?:passed|failed)")) for path in programs]
 
 
