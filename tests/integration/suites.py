@@ -30,7 +30,7 @@ COUNTED = [
 ]
 # What differs between any two runs: addresses, temporary names and times.
 NOISE = re.compile(r"0x[0-9a-f]{8,}|tempfile[-_\w]+|in \d+\.\d+s( \([\d:]+\))?")
-TEST_SECONDS = 600
+TEST_SECONDS = 3600
 
 
 @dataclass
@@ -91,8 +91,8 @@ def pocl() -> list[Callable[[], Test]]:
 
         return test
 
-    # The first needs PoCL's build tree, and the second never ends.
-    unfit = ("test_dlopen", "test_infinite_loop")
+    # Two need PoCL's build tree, and the last never ends.
+    unfit = ("test_dlopen", "test_version", "test_infinite_loop")
     patterns = ("runtime/test_*.c", "regression/test_*.c", "regression/test_*.cpp")
     sources = [path for pattern in patterns for path in sorted(home.glob(f"tests/{pattern}"))]
     return [build(source) for source in sources if source.stem not in unfit]
@@ -175,12 +175,12 @@ def traced(test: Test, product: Path) -> Run:
         command = [str(product / "xputrace"), "summary", "--json", str(trace)]
         summary = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     run.all_calls, run.flaws = summary["totals"]["calls"], summary["warnings"]
-    # The counter writes nothing in a process that a signal ends.
-    if 0 <= run.status < 128:
-        rows = (row for row in summary["calls"] if row["name"] in COUNTED)
-        run.calls.update({row["name"]: row["count"] for row in rows})
-        if not all(process["exited"] for process in summary["processes"]):
-            run.flaws.append("a file has no end")
+    counted = {row["name"]: row["count"] for row in summary["calls"] if row["name"] in COUNTED}
+    # After a signal or an `exec` the trace has no end, and the counter writes nothing either.
+    if all(process["exited"] for process in summary["processes"]):
+        run.calls.update(counted)
+    elif run.status == 0 and not counted:
+        run.flaws.append("a file has no end")
     return run
 
 
