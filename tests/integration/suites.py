@@ -91,7 +91,7 @@ def pocl() -> list[Callable[[], Test]]:
 
         return test
 
-    # Two need PoCL's build tree, and the last never ends.
+    # Two need PoCL's build tree, and the last runs an endless kernel.
     unfit = ("test_dlopen", "test_version", "test_infinite_loop")
     patterns = ("runtime/test_*.c", "regression/test_*.c", "regression/test_*.cpp")
     sources = [path for pattern in patterns for path in sorted(home.glob(f"tests/{pattern}"))]
