@@ -99,7 +99,7 @@ static void profiled(void) {
 }
 
 // The system's headers and loader are too old for this, so the program links the driver.
-static void mutated(void) {
+static void mutate(uint32_t count, int initializes_after_id) {
     load(model_desc(MODEL));
     Slot next_id = (Slot)dlsym(RTLD_DEFAULT, "zeCommandListGetNextCommandIdExp");
     Slot update = (Slot)dlsym(RTLD_DEFAULT, "zeCommandListUpdateMutableCommandsExp");
@@ -107,9 +107,12 @@ static void mutated(void) {
     ze_command_list_handle_t list = new_list(npu, is_mutable);
     for (int i = 0; i < 2; i++) {
         MUST(INVOKE(next_id, list, id_desc, &ids[i]));
+        if (initializes_after_id) {
+            MUST(INVOKE(table[APPEND_INITIALIZE], list, graph));
+        }
         MUST(INVOKE(table[APPEND_EXECUTE], list, graph));
     }
-    for (uint32_t i = 1; i <= 1000; i++) {
+    for (uint32_t i = 1; i <= count; i++) {
         uint32_t *to[] = {output + 8 * (i % 4), output + 8 * (4 + i % 4)};
         uintptr_t second[] = {7, 0, ids[1], 1, (uintptr_t)to[1]};
         uintptr_t first[] = {0x20020, (uintptr_t)second, ids[0], 1, (uintptr_t)to[0]};
@@ -121,6 +124,10 @@ static void mutated(void) {
     }
     unload(list);
 }
+
+static void mutated(void) { mutate(1000, 0); }
+static void mutated_once(void) { mutate(1, 0); }
+static void initialized_after_id(void) { mutate(1, 1); }
 
 // The list is destroyed as soon as its event is set.
 static void with_events(void) {
@@ -147,6 +154,30 @@ static void immediate(void) {
     MUST(INVOKE(table[APPEND_EXECUTE], list, graph));
     MUST(INVOKE(table[APPEND_EXECUTE], list, graph, NULL, done));
     MUST(zeEventHostSynchronize(done, UINT64_MAX));
+}
+
+// Each append returns once its graph has run, so the program never waits.
+static void synchronous(void) {
+    load(model_desc(MODEL));
+    ze_command_queue_desc_t desc = ASYNCHRONOUS;
+    desc.mode = ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS;
+    ze_command_list_handle_t list;
+    MUST(zeCommandListCreateImmediate(npu.context, npu.device, &desc, &list));
+    for (uint32_t i = 1; i <= 3; i++) {
+        *input = i;
+        MUST(INVOKE(table[APPEND_EXECUTE], list, graph));
+        MUST(*output != i);
+    }
+    unload(list);
+}
+
+static void with_other_options(void) {
+    GraphDesc desc = model_desc(MODEL);
+    load(desc);
+    run_times(2, NULL);
+    desc.build_flags = "--config A=\"2\"";
+    load(desc);
+    run_times(3, NULL);
 }
 
 // Twenty executions are in flight at once. The one after them runs alone.
@@ -205,4 +236,5 @@ static void refused(void) {
 
 MAIN_OF(SCENARIO(compiled), SCENARIO(from_blob), SCENARIO(profiled), SCENARIO(mutated),
         SCENARIO(with_events), SCENARIO(immediate), SCENARIO(overlapping), SCENARIO(beside_gpu),
-        SCENARIO(by_new_slots), SCENARIO(refused))
+        SCENARIO(by_new_slots), SCENARIO(refused), SCENARIO(mutated_once),
+        SCENARIO(initialized_after_id), SCENARIO(synchronous), SCENARIO(with_other_options))

@@ -75,11 +75,11 @@ const OWN: &[(&[&str], &str)] = &[
 const OUTER: &[(&[&str], &str)] = &[
     (
         &["zeCommandListCreate"],
-        "npu::lists::created(next, $hContext, $hDevice, false, $phCommandList, INNER)",
+        "npu::lists::created(next, $hContext, $hDevice, None, $phCommandList, INNER)",
     ),
     (
         &["zeCommandListCreateImmediate"],
-        "npu::lists::created(next, $hContext, $hDevice, true, $phCommandList, INNER)",
+        "npu::lists::created(next, $hContext, $hDevice, Some($altdesc), $phCommandList, INNER)",
     ),
     (&["zeCommandListReset"], "{ npu::lists::resetting($hCommandList); INNER }"),
     (&["zeCommandListDestroy"], "{ npu::lists::destroying($hCommandList); INNER }"),

@@ -71,6 +71,7 @@ impl Config {
                     .read("GRAPH_VERSION", "a version such as 1.8", parse_minor)
                     .map_or(18, u32::from),
                 has_driver_extension: variables.switch("NPU_DRIVER_EXTENSION", false),
+                refuses_profiled: variables.switch("NPU_REFUSE_PROFILED", false),
                 cache: variables.read("NPU_CACHE", "a path", |text| Some(text.into())),
             }),
             truth: variables.read("TRUTH", "a path", |text| Some(text.into())),

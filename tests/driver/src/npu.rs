@@ -23,6 +23,7 @@ pub const DEVICE_NAME: &str = "xputrace software NPU";
 pub struct Settings {
     pub graph_minor: u32,
     pub has_driver_extension: bool,
+    pub refuses_profiled: bool,
     pub cache: Option<PathBuf>,
 }
 

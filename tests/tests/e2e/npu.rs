@@ -7,7 +7,7 @@ mod tables;
 use std::fs;
 
 use serde_json::Value;
-use xputrace_tests::{Invocation, Sandbox, client};
+use xputrace_tests::{Invocation, Sandbox, client, product};
 
 const TRUTH: &str = "truth.jsonl";
 
@@ -18,6 +18,14 @@ fn on_npu<'i, 's>(invocation: &'i mut Invocation<'s>) -> &'i mut Invocation<'s> 
 /// A scenario of `npu_inference.c`, under the system's loader.
 fn scenario<'s>(sandbox: &'s Sandbox, name: &str) -> Invocation<'s> {
     let mut invocation = sandbox.command(client("npu_inference").level_zero().build());
+    on_npu(&mut invocation).arg(name);
+    invocation
+}
+
+/// The same with no loader, since the system's is too old for mutable commands.
+fn direct_scenario<'s>(sandbox: &'s Sandbox, name: &str) -> Invocation<'s> {
+    let mut invocation =
+        sandbox.command(client("npu_inference").arg(&product().software_driver).build());
     on_npu(&mut invocation).arg(name);
     invocation
 }

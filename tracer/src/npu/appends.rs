@@ -3,7 +3,7 @@
 use xputrace_format::note::Category;
 use xputrace_format::npu::SETUP_PREFIX;
 
-use super::layers::Profile;
+use super::layers::{self, Profile};
 use super::runs::{self, Site};
 use super::stamps::{Pair, Supply};
 use super::{State, graphs, if_used, with_state};
@@ -29,27 +29,52 @@ const NO_WAITS: (u64, u64) = (0, 0);
 #[inline]
 pub fn taking_id(list: Handle) {
     if_used(|state| {
-        state.lists.get(&list).filter(|list| !list.is_immediate && list.early_stamp.is_none())?;
+        state.lists.get(&list).filter(|list| !list.is_immediate && !list.has_open_id)?;
         let pair = state.stamp_start(list, NO_WAITS);
-        state.lists.get_mut(&list).map(|list| list.early_stamp = pair)
+        state.lists.get_mut(&list).map(|list| (list.early_stamp, list.has_open_id) = (pair, true))
     });
 }
 
 /// Any other command now stands between an early stamp and the graph.
 #[inline(always)]
 pub fn other(list: Handle) {
-    if_used(|state| state.lists.get_mut(&list).map(|list| list.early_stamp = None));
+    if_used(|state| {
+        state.lists.get_mut(&list).map(|list| (list.early_stamp, list.has_open_id) = (None, false))
+    });
 }
 
 pub unsafe fn graph(
     context: Context,
     list: Handle,
     given: Append,
-    call: impl FnOnce(Append) -> u64,
+    call: impl Fn(Append) -> u64,
 ) -> u64 {
+    let graph = Handle(given.graph as usize);
+    if given.query.is_some() {
+        // SAFETY: the arguments are the program's.
+        return unsafe { timed(context, list, given, call) };
+    }
+    layers::repeat_for_twin(graph, |twin| {
+        call(Append { graph: twin, query: None, signal: 0, waits: NO_WAITS })
+    });
+    // Intel's driver initialises the graph within the call, and leaves the device nothing to do.
+    let initialize = |append| graphs::note_initialization(graph, || call(append));
+    // SAFETY: as above.
+    unsafe { timed(context, list, given, initialize) }
+}
+
+/// # Safety
+/// The arguments are those of the program's call.
+unsafe fn timed(
+    context: Context,
+    list: Handle,
+    given: Append,
+    call: impl Fn(Append) -> u64,
+) -> u64 {
+    let graph = Handle(given.graph as usize);
     // SAFETY: the arguments are the program's.
     let planned = unsafe {
-        graphs::adopt_if_unseen(context.next, Handle(given.graph as usize));
+        graphs::adopt_if_unseen(context.next, graph);
         with_state(|state, timing| state.plan(timing, context, list, given))
     };
     let Some((changed, mut site, is_immediate)) = planned else {
@@ -61,11 +86,31 @@ pub unsafe fn graph(
         }
         return result;
     };
-    if is_immediate {
-        // Each append waits for the one before, so an end stamp would block the caller.
-        return runs::append_immediate(context, list, site, || call(changed));
+    let append = |site: Site, arguments| {
+        if is_immediate {
+            // Each append waits for the one before, so an end stamp would block the caller.
+            runs::append_immediate(context, list, site, || call(arguments))
+        } else {
+            call(arguments)
+        }
+    };
+    let mut result = append(site, changed);
+    if !succeeded(result) && changed.graph != given.graph {
+        // The driver may lack memory for the twin alone.
+        // An immediate list's refused run has already released its query.
+        let profile = site.profile.take().filter(|_| !is_immediate);
+        with_state(|_, _| profile.map(Profile::release));
+        result = append(site, Append { graph: given.graph, query: given.query, ..changed });
+        if succeeded(result) {
+            with_state(|state, _| state.stop_using_twin(graph));
+            note_problem(
+                "some layer times are missing, because the NPU driver refused to run a graph's copy for profiling",
+            );
+        }
     }
-    let mut result = call(changed);
+    if is_immediate {
+        return result;
+    }
     if let Some(pair) = site.pair.filter(|_| succeeded(result)) {
         // The program's event comes last, since it may destroy the list as soon as that is set.
         let signal = Handle(given.signal as usize);
@@ -84,7 +129,11 @@ pub unsafe fn graph(
             return site.profile.map(Profile::release);
         }
         let site = state.runs.add_site(site);
-        state.lists.get_mut(&list).map(|list| list.sites.push(site))
+        let list = state.lists.get_mut(&list)?;
+        // An initialisation puts no command in a list of Intel's driver.
+        list.has_open_id &= given.query.is_none();
+        list.sites.push(site);
+        Some(())
     });
     result
 }
@@ -142,19 +191,15 @@ impl State {
         let graph = Handle(given.graph as usize);
         let (list, known) = (self.lists.get_mut(&handle)?, self.graphs.get(&graph)?);
         let (is_immediate, early_stamp) = (list.is_immediate, list.early_stamp.take());
+        let has_open_id = list.has_open_id;
         let (next, mut changed) = (context.next, given);
         let (mut label, mut profile) = (known.label, None);
         match (given.query, known.twin.filter(|_| known.is_twin_current)) {
-            (None, twin) => {
+            (None, _) => {
                 label = timing.label(
                     Category::GraphSetup,
                     format!("{SETUP_PREFIX}{}", known.name).as_bytes(),
                 );
-                // SAFETY: the list is live and the twin is ours. Only a driver that needs this
-                // command for the graph gets here, and it needs it for the twin too.
-                twin.map(|twin| unsafe {
-                    next.zeAppendGraphInitialize(handle, twin, Handle::NULL, 0, std::ptr::null())
-                });
             }
             (Some(0), None) => {}
             (Some(0), Some(twin)) => {
@@ -171,6 +216,8 @@ impl State {
         }
         let pair = match early_stamp {
             _ if is_immediate => None,
+            _ if has_open_id && given.query.is_none() => None,
+            None if has_open_id => None,
             // The time spent waiting would count as the graph's.
             Some(_) if given.waits.0 as u32 > 0 => None,
             Some(pair) => Some(pair),

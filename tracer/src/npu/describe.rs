@@ -3,8 +3,8 @@
 use std::ffi::c_char;
 
 use rustc_hash::FxHashMap;
-use xputrace_format::npu::{Argument, Origin};
-use xxhash_rust::xxh3::Xxh3Default;
+use xputrace_format::npu::{Argument, Graph, Origin};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 use ze_sys::npu::*;
 
 pub(super) use crate::level_zero::devices::text;
@@ -57,6 +57,15 @@ pub(super) fn hash(address: usize, size: usize) -> Option<(u64, bool)> {
         hasher.update(&size.to_le_bytes());
     }
     Some((hasher.digest(), is_sampled))
+}
+
+/// What tells graphs with the same arguments apart. Other options make another graph of one model.
+pub(super) fn identity(input_hash: u64, graph: &Graph) -> u64 {
+    if graph.origin == Origin::Blob {
+        return input_hash;
+    }
+    let profiling = u64::from(graph.flags & CREATE_WITH_PROFILING);
+    xxh3_64_with_seed(graph.build_flags.as_bytes(), input_hash ^ profiling)
 }
 
 /// `get` is one of the calls that take a size and a buffer.
@@ -133,7 +142,7 @@ pub(super) unsafe fn arguments(next: &Dispatch, graph: Handle) -> Vec<Argument> 
     (0..properties.arguments).map_while(argument).collect()
 }
 
-/// For each name, the hashes of the different inputs that have had it.
+/// For each name, the identities of the different graphs that have had it.
 #[derive(Default)]
 pub(super) struct Names(FxHashMap<String, Vec<Option<u64>>>);
 

@@ -24,6 +24,8 @@ pub(super) struct Graph {
     pub twin: Option<Handle>,
     /// Cleared once the graph has had a call that its twin has not.
     pub is_twin_current: bool,
+    /// The levels of profiling data that the driver has failed to decode, as bits.
+    pub unreadable_levels: u32,
 }
 
 /// The two versions of a graph's descriptor.
@@ -85,7 +87,8 @@ pub unsafe fn create(
         unsafe {
             if succeeded(result) {
                 note.compiler_version = describe::compiler_version(next, device);
-                add(next, *graph, twin, hash.map(|(hash, _)| hash), &mut note);
+                let identity = hash.map(|(hash, _)| describe::identity(hash, &note));
+                add(next, *graph, twin, identity, &mut note);
             } else {
                 twin.iter().for_each(|&twin| _ = next.zeGraphDestroy(twin));
                 let log = stored_log().filter(|&log| log != 0 && Some(log) != stale_log);
@@ -109,7 +112,7 @@ unsafe fn add(
     next: &Dispatch,
     graph: Handle,
     mut twin: Result<Handle, Layers>,
-    hash: Option<u64>,
+    identity: Option<u64>,
     note: &mut npu::Graph,
 ) {
     // SAFETY: the caller vouches for the graph, and the twin is ours.
@@ -128,7 +131,7 @@ unsafe fn add(
     note.layers = twin.err().unwrap_or(Layers::ByTracer);
     with_state(|state, timing| {
         IS_USED.store(true, Relaxed);
-        note.name = state.names.give(&note.arguments, hash);
+        note.name = state.names.give(&note.arguments, identity);
         note.label = timing.label(Category::Inference, note.name.as_bytes());
         state.graphs.insert(
             graph,
@@ -137,6 +140,7 @@ unsafe fn add(
                 label: note.label,
                 twin: twin.ok(),
                 is_twin_current: true,
+                unreadable_levels: 0,
             },
         )
     });
@@ -164,23 +168,29 @@ pub(super) unsafe fn adopt_if_unseen(next: &Dispatch, graph: Handle) {
 }
 
 pub fn initialize(graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
-    let (start, result, end) = (clock::now(), call(graph.0 as u64), clock::now());
+    let result = note_initialization(graph, || call(graph.0 as u64));
+    if succeeded(result) {
+        layers::repeat_for_twin(graph, call);
+    }
+    result
+}
+
+pub(super) fn note_initialization(graph: Handle, call: impl FnOnce() -> u64) -> u64 {
+    let (start, result, end) = (clock::now(), call(), clock::now());
     if succeeded(result) {
         with_state(|state, _| {
             let label = state.graphs.get(&graph)?.label;
             record_note(&Note::GraphInitialized(Initialization { label, start, end }));
             Some(())
         });
-        layers::repeat_for_twin(graph, call);
     }
     result
 }
 
 pub fn destroy(graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
     let twin = with_state(|state, timing| {
-        let known = state.graphs.remove(&graph)?;
         state.forget_profiles(timing, |profile| profile.graph == graph);
-        known.twin
+        state.graphs.remove(&graph)?.twin
     });
     twin.map(|twin| call(twin.0 as u64));
     call(graph.0 as u64)

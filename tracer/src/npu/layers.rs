@@ -151,14 +151,29 @@ impl State {
         self.graphs.get_mut(&graph).map(|graph| graph.is_twin_current = false)
     }
 
+    /// A failure is not repeated: each adds to a log that the driver keeps, and shows the program.
+    fn read_level<T: Clone + Default>(&mut self, profile: Profile, level: u32) -> Option<Vec<T>> {
+        let graph = self
+            .graphs
+            .get_mut(&profile.graph)
+            .filter(|graph| graph.unreadable_levels & level == 0)?;
+        let records = profile.read(level);
+        if records.is_none() {
+            graph.unreadable_levels |= level;
+            if !std::mem::replace(&mut self.has_noted_unreadable_layers, true) {
+                note_problem(
+                    "some layer times are missing, because the NPU driver cannot decode them",
+                );
+            }
+        }
+        records
+    }
+
     /// Records the parts of an inference that has ended, and what reading them cost.
     pub(super) fn record_parts(&mut self, timing: &Timing, profile: Profile, command: Command) {
         let began = Instant::now();
-        let (layers, tasks) =
-            (profile.read::<Layer>(PROFILE_LAYERS), profile.read::<Task>(PROFILE_TASKS));
-        if layers.is_none() && !std::mem::replace(&mut self.has_noted_unreadable_layers, true) {
-            note_problem("some layer times are missing, because the NPU driver cannot decode them");
-        }
+        let layers = self.read_level::<Layer>(profile, PROFILE_LAYERS);
+        let tasks = self.read_level::<Task>(profile, PROFILE_TASKS);
         let label = |name: &[_]| timing.label(Category::Other, text(name).as_bytes());
         let blank = Part { queue: command.queue, sequence: command.sequence, ..Part::default() };
         let layers = layers.iter().flatten().filter(|layer| layer.status == LAYER_EXECUTED);

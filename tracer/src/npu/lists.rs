@@ -1,5 +1,6 @@
 //! An NPU's command lists, and the graphs that have been put in them.
 
+use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 
 use xputrace_format::DeviceId;
@@ -17,19 +18,24 @@ pub(super) struct List {
     pub context: Handle,
     pub device: DeviceId,
     pub is_immediate: bool,
+    /// An immediate list whose appends return only once their work has ended.
+    pub is_synchronous: bool,
     /// Of a regular list, in order.
     pub sites: Vec<SiteId>,
     /// All that its commands write to.
     pub pairs: Vec<Pair>,
     /// Its last command is this pair's start stamp, which was put in before an id was taken.
     pub early_stamp: Option<Pair>,
+    /// An id names whichever command comes next, so that must not be one of ours.
+    pub has_open_id: bool,
 }
 
+/// `queue_desc` is given for an immediate list.
 pub unsafe fn created(
     next: &'static Dispatch,
     context: Handle,
     device: Handle,
-    is_immediate: bool,
+    queue_desc: Option<*const c_void>,
     list: *const Handle,
     result: u64,
 ) -> u64 {
@@ -40,10 +46,23 @@ pub unsafe fn created(
             ((*state.devices.entry(device).or_insert_with(|| id_if_npu(next, device)))?, *list)
         };
         IS_USED.store(true, Relaxed);
-        let (sites, pairs) = Default::default();
+        // SAFETY: the driver has accepted the descriptor.
+        let desc =
+            queue_desc.and_then(|desc| unsafe { desc.cast::<ze_command_queue_desc_t>().as_ref() });
         state.lists.insert(
             list,
-            List { next, context, device, is_immediate, sites, pairs, early_stamp: None },
+            List {
+                next,
+                context,
+                device,
+                is_immediate: queue_desc.is_some(),
+                is_synchronous: desc
+                    .is_some_and(|desc| desc.mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS),
+                sites: Vec::new(),
+                pairs: Vec::new(),
+                early_stamp: None,
+                has_open_id: false,
+            },
         )
     });
     result
@@ -92,7 +111,7 @@ impl State {
         self.give_up_on_list(&Session::existing()?.timing, handle);
         let list = self.lists.get_mut(&handle)?;
         list.sites.drain(..).for_each(|site| self.runs.remove_site(site));
-        list.early_stamp = None;
+        (list.early_stamp, list.has_open_id) = (None, false);
         if let Some(supply) = self.stamps.get_mut(&list.context) {
             supply.free.append(&mut list.pairs);
         }

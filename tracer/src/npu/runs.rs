@@ -128,14 +128,14 @@ pub(super) fn append_immediate(
     });
     let result = call();
     with_state(|state, timing| {
+        let is_in_list =
+            |run: &Run, _: &Runs| if run.ended_by[0] == list { Sign::Ended } else { Sign::None };
         // Intel's driver has waited for the list's earlier work before it takes more.
         if succeeded(result) && !state.has_newer_driver {
-            state.settle(
-                timing,
-                |run, _| if run.ended_by[0] == list { Sign::Ended } else { Sign::None },
-            );
+            state.settle(timing, is_in_list);
         }
-        state.submitted(timing, run, succeeded(result))
+        state.submitted(timing, run, succeeded(result));
+        state.lists.get(&list)?.is_synchronous.then(|| state.settle(timing, is_in_list))
     });
     result
 }

@@ -8,6 +8,7 @@ use ze_sys::*;
 use super::graph::Graph;
 use super::loader::unwrapped;
 use super::profiling::Query;
+use super::settings;
 use crate::command::Operation;
 use crate::event::{Event, EventUse};
 use crate::ffi::*;
@@ -114,6 +115,9 @@ entry_points!(
         waits: In<Handle<Event>>,
     ) -> Status {
         let inference = Inference { graph: graph.get()?.share(), values: None, query: None };
+        if wait_count == 0 && unwrapped(signal).optional()?.is_none() {
+            return unwrapped(list).get().map(drop);
+        }
         append(list, inference, signal, waits.slice(wait_count as usize)?)
     }
 
@@ -126,6 +130,8 @@ entry_points!(
         waits: In<Handle<Event>>,
     ) -> Status {
         let graph = graph.get()?;
+        let is_refused = graph.model.is_profiled && settings().refuses_profiled;
+        require(!is_refused, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)?;
         let query = graph.model.is_profiled.then(|| query.get().map(Object::share)).transpose()?;
         require(query.as_ref().is_none_or(|query| query.graph.is(graph)), INVALID)?;
         let values = lock(&graph.values).clone();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use xputrace_format::DeviceRecord;
 use xputrace_tests::{Export, Sandbox, Trace, client, product};
 
-use super::{TRUTH, on_npu, only_graph, scenario, truly_ran};
+use super::{TRUTH, direct_scenario, only_graph, scenario, summary_text, truly_ran};
 
 fn number(line: &Value, key: &str) -> u64 {
     line[key].as_u64().unwrap()
@@ -79,6 +79,8 @@ fn a_graph_has_one_name_whether_compiled_cached_or_loaded() {
             [&first["name"], &first["name"], &first["hash"]]
         );
         assert_ne!(loaded["hash"], first["hash"]);
+        assert_eq!(loaded["compiler_version"], Value::Null);
+        assert_eq!(first["is_gap_bounded"], false);
         assert_eq!(loaded["bytes"], fs::metadata(sandbox.path().join("blob")).unwrap().len());
         assert_eq!(
             [&first["build_flags"], &first["compiler_version"]],
@@ -113,10 +115,7 @@ fn refused_calls_keep_their_results_and_a_failed_build_its_log() {
 fn a_list_that_is_changed_and_run_again_gives_every_inference() {
     for layers in ["0", "1"] {
         let sandbox = Sandbox::new();
-        let mut program =
-            sandbox.command(client("npu_inference").arg(&product().software_driver).build());
-        let (_, trace) = on_npu(&mut program)
-            .arg("mutated")
+        let (_, trace) = direct_scenario(&sandbox, "mutated")
             .env("XPUTRACE_NPU_LAYERS", layers)
             .trace_unchanged();
         assert_stamped(&sandbox, &trace, 2000);
@@ -125,6 +124,48 @@ fn a_list_that_is_changed_and_run_again_gives_every_inference() {
             export.events.iter().filter(|event| event["ph"] == "f" && event["name"] == "submit");
         assert_eq!((export.slices("device").len(), flows.count()), (2000, 2000));
     }
+}
+
+#[test]
+fn nothing_of_ours_comes_between_an_id_and_its_graph() {
+    let sandbox = Sandbox::new();
+    let mut program = direct_scenario(&sandbox, "mutated_once");
+    program.env("ZE_SOFTWARE_FAIL", "zeCommandListAppendWriteGlobalTimestamp");
+    assert_bounded(&sandbox, &program.trace_unchanged().1, 2);
+
+    let sandbox = Sandbox::new();
+    let (_, trace) = direct_scenario(&sandbox, "initialized_after_id").trace_unchanged();
+    assert_eq!(only_graph(&trace.summary())["count"], 2);
+}
+
+#[test]
+fn an_appended_initialisation_includes_the_time_of_its_call() {
+    let sandbox = Sandbox::new();
+    let mut program = scenario(&sandbox, "compiled");
+    let (_, trace) = program.env("ZE_SOFTWARE_GRAPH_VERSION", "1.7").trace_unchanged();
+    assert_eq!(trace.summary().calls("zeAppendGraphInitialize"), 1);
+    assert_eq!(trace.records().definitions().graph_initializations.len(), 1);
+}
+
+#[test]
+fn one_model_with_other_options_is_another_graph() {
+    let sandbox = Sandbox::new();
+    let summary = scenario(&sandbox, "with_other_options").trace_unchanged().1.summary();
+    let graphs = summary["npu"]["graphs"].as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(graphs.iter().map(|graph| json!([graph["build_flags"], graph["count"]]))),
+        [json!(["--config A=\"1\"", 2]), json!(["--config A=\"2\"", 3])]
+    );
+}
+
+#[test]
+fn an_inference_on_a_synchronous_list_ends_with_its_append() {
+    let sandbox = Sandbox::new();
+    let (_, trace) = scenario(&sandbox, "synchronous").trace_unchanged();
+    assert_bounded(&sandbox, &trace, 3);
+    let export = trace.export();
+    let spans = export.slices("device").into_iter().map(Export::span);
+    assert!(spans.flat_map(|(start, end)| [start, end]).is_sorted(), "bounds overlap");
 }
 
 #[test]
@@ -145,6 +186,8 @@ fn an_immediate_list_gets_no_stamps_and_is_bounded_by_the_host() {
     let sandbox = Sandbox::new();
     let (_, trace) = scenario(&sandbox, "immediate").trace_unchanged();
     assert!(truly_ran(&sandbox, "write_timestamp").is_empty());
+    let text = summary_text(&sandbox, &trace);
+    assert!(text.lines().any(|line| line.starts_with("x[1x8]") && line.contains('≥')), "{text}");
     assert_bounded(&sandbox, &trace, 3);
 }
 

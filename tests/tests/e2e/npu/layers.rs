@@ -3,7 +3,7 @@
 use serde_json::json;
 use xputrace_tests::{Export, Sandbox, Trace, client};
 
-use super::{on_npu, only_graph, scenario, summary_text, truly_ran};
+use super::{TRUTH, on_npu, only_graph, scenario, summary_text, truly_ran};
 
 #[track_caller]
 fn assert_has_layers(trace: &Trace, profiling: &str) {
@@ -69,6 +69,32 @@ fn a_build_for_layers_reaches_neither_cache() {
                 .succeed();
             assert_eq!(truly_ran(&sandbox, "inference").len(), 5);
         }
+    }
+}
+
+#[test]
+fn layers_that_the_driver_cannot_decode_are_asked_for_once() {
+    let sandbox = Sandbox::new();
+    let mut program = scenario(&sandbox, "compiled");
+    program.env("XPUTRACE_NPU_LAYERS", "1").env("ZE_SOFTWARE_FAIL", "zeGraphProfilingQueryGetData");
+    let summary = program.trace().1.summary_with_warnings();
+    assert!(summary.warnings().concat().contains("cannot decode them"));
+    let truth = std::fs::read_to_string(sandbox.path().join(TRUTH)).unwrap();
+    let mut lines = truth.lines().map(|line| line.parse::<serde_json::Value>().unwrap());
+    let asked = lines.find(|line| line["function"] == "zeGraphProfilingQueryGetData").unwrap();
+    assert_eq!(asked["count"], 2, "once for layers, and once for tasks");
+}
+
+#[test]
+fn the_graph_itself_runs_if_its_copy_is_refused() {
+    for (name, count) in [("compiled", 5), ("synchronous", 3)] {
+        let sandbox = Sandbox::new();
+        let mut program = scenario(&sandbox, name);
+        program.env("XPUTRACE_NPU_LAYERS", "1").env("ZE_SOFTWARE_NPU_REFUSE_PROFILED", "1");
+        let summary = program.trace_unchanged().1.summary_with_warnings();
+        assert!(summary.warnings().concat().contains("refused to run"));
+        assert_eq!(only_graph(&summary)["count"], count);
+        assert_eq!(truly_ran(&sandbox, "inference").len(), count);
     }
 }
 

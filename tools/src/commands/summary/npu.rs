@@ -40,6 +40,7 @@ struct Build<'t> {
     bytes: u64,
     hash: Option<&'t str>,
     is_hash_sampled: bool,
+    /// The driver's, so it says nothing of a blob.
     compiler_version: Option<&'t str>,
     #[serde(skip_serializing_if = "str::is_empty")]
     build_log: &'t str,
@@ -64,6 +65,8 @@ struct GraphRow<'t> {
     p99_ns: Option<u64>,
     /// The median time to its submission from the end of the inference before, of any graph.
     gap_ns: Option<u64>,
+    /// Some gaps began at an end that the host saw late, and so may have been longer.
+    is_gap_bounded: bool,
     profiling: Layers,
     profiled_inferences: u64,
     /// Longest first.
@@ -96,6 +99,7 @@ struct Inference {
 struct Tally<'t> {
     lengths: Vec<Option<u64>>,
     gaps: Vec<u64>,
+    is_gap_bounded: bool,
     host_bounded: u64,
     profiled: u64,
     layers: BTreeMap<LabelId, LayerRow<'t>>,
@@ -137,12 +141,13 @@ impl<'t> Report<'t> {
             Ok::<_, Infallible>(())
         });
         inferences.sort_by_key(|inference| (inference.submitted, inference.end));
-        let mut previous_end = None;
+        let (mut previous_end, mut was_bounded) = (None, false);
         for inference in &inferences {
             let tally = tallies.entry(inference.label).or_default();
             tally.lengths.push(inference.nanos);
             tally.host_bounded += u64::from(inference.is_bounded);
             tally.gaps.extend(previous_end.map(|end| inference.submitted.since(end)));
+            tally.is_gap_bounded |= std::mem::replace(&mut was_bounded, inference.is_bounded);
             previous_end =
                 inference.end.map(|end| previous_end.map_or(end, |previous| end.max(previous)));
         }
@@ -224,7 +229,10 @@ impl<'t> Build<'t> {
             bytes: graph.bytes,
             hash: graph.hash.as_deref(),
             is_hash_sampled: graph.is_hash_sampled,
-            compiler_version: graph.compiler_version.as_deref(),
+            compiler_version: graph
+                .compiler_version
+                .as_deref()
+                .filter(|_| graph.origin != Origin::Blob),
             build_log: &graph.build_log,
         }
     }
@@ -258,6 +266,7 @@ impl<'t> GraphRow<'t> {
             p50_ns: percentile(&later, 50),
             p99_ns: percentile(&later, 99),
             gap_ns: percentile(&tally.gaps, 50),
+            is_gap_bounded: tally.is_gap_bounded,
             profiling: graph.layers,
             profiled_inferences: tally.profiled,
             layers,

@@ -73,7 +73,7 @@ fn write_graphs(out: &mut impl Write, graphs: &[GraphRow]) -> io::Result<()> {
             grouped(graph.count),
             length(graph.p50_ns),
             length(graph.p99_ns),
-            time(graph.gap_ns),
+            format!("{}{}", if graph.is_gap_bounded { "≥" } else { "" }, time(graph.gap_ns)),
         ];
         Row { name: graph.name.into(), cells }
     });
@@ -81,6 +81,7 @@ fn write_graphs(out: &mut impl Write, graphs: &[GraphRow]) -> io::Result<()> {
     writeln!(out, "{}", table("Graph", headings, rows.collect()))?;
     if graphs.iter().any(|graph| graph.host_bounded > 0) {
         writeln!(out, "≤ marks upper bounds: from submission until the host saw the end.")?;
+        writeln!(out, "≥ marks gaps that are counted from such an end.")?;
     }
     graphs.iter().take(MAX_DETAILED_GRAPHS).try_for_each(|graph| write_details(out, graph))?;
     if graphs.len() > MAX_DETAILED_GRAPHS {
@@ -118,7 +119,7 @@ fn write_build(out: &mut impl Write, build: &Build) -> io::Result<()> {
             Escaped(hash)
         )?;
     }
-    if let Some(version) = build.compiler_version.filter(|_| build.origin != Origin::Blob) {
+    if let Some(version) = build.compiler_version {
         write!(out, ", compiler {}", Escaped(version))?;
     }
     writeln!(out)?;
