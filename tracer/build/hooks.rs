@@ -302,6 +302,7 @@ pub fn after(table: &Table, function: &Function) -> String {
         code += "stack::note_libraries();";
     }
     code += match function.role {
+        Role::Wait if function.api == Api::OpenCl => "opencl::queues::after_wait();",
         Role::Wait | Role::Poll => "timing::after_call(ticks);",
         // Only a very long one has blocked. Collecting amid launches slows each by 4 µs on an H200.
         Role::Submit => "timing::after_call(ticks / 64);",

@@ -35,6 +35,8 @@ pub(crate) struct State {
     busy: Lock<Vec<Arc<Queue>>>,
     has_noted_loader: AtomicBool,
     has_callbacks: AtomicBool,
+    /// The program has collected in a wait since the collector last looked.
+    has_waited: AtomicBool,
     /// Spares the queries of a program that profiles all its queues itself.
     has_hidden_profiling: AtomicBool,
 }

@@ -15,6 +15,8 @@ use crate::flusher::Progress;
 use crate::os::memory;
 use crate::sync::Lock;
 
+const PREFETCH_WORDS: usize = 256;
+
 pub(crate) struct Ring {
     pub index: u32,
     /// In a file, where it outlasts the process.
@@ -152,6 +154,12 @@ impl Writer {
     pub unsafe fn publish(&self, words: usize) {
         let position = self.position.get() + words as u64;
         self.position.set(position);
+        // The flusher's core has read the lines ahead. Claiming them early hides the wait for that.
+        // SAFETY: a prefetch accesses nothing, whatever the address.
+        unsafe {
+            let ahead = self.next_record().wrapping_add(PREFETCH_WORDS);
+            std::arch::asm!("prefetchw [{}]", in(reg) ahead, options(nostack, preserves_flags, readonly));
+        }
         // SAFETY: a writer with room has a ring.
         positions::publish(unsafe { &*self.head.get() }, position);
     }

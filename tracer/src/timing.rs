@@ -92,6 +92,19 @@ pub(crate) struct Harvest {
     pub has_pending: bool,
 }
 
+impl Harvest {
+    fn and(self, other: Self) -> Self {
+        Self {
+            collected: self.collected + other.collected,
+            has_pending: self.has_pending || other.has_pending,
+        }
+    }
+}
+
+pub(crate) fn is_exiting() -> bool {
+    IS_EXITING.load(Relaxed)
+}
+
 pub(crate) struct Timing {
     pub opencl: opencl::State,
     pub level_zero: Lock<level_zero::State>,
@@ -222,7 +235,12 @@ impl Timing {
             if last_thorough.elapsed() >= THOROUGH_PERIOD {
                 (effort, last_thorough) = (Effort::Thorough, Instant::now());
             }
-            let harvest = self.collect(effort);
+            let harvest = if effort != Effort::Thorough && self.opencl.is_collected_by_waits() {
+                period = QUIET_PERIOD;
+                Harvest { has_pending: true, ..self.collect_level_zero(effort) }
+            } else {
+                self.collect(effort)
+            };
             level_zero::devices::synchronise_clocks(self, false);
             period = if harvest.collected > 0 { BUSY_PERIOD } else { QUIET_PERIOD.min(period * 2) };
             if harvest.collected > 0 || harvest.has_pending {
@@ -245,13 +263,11 @@ impl Timing {
 
     /// Records the commands that have finished. It never waits for a device.
     fn collect(&self, effort: Effort) -> Harvest {
-        let (one, other) =
-            (self.opencl.collect(effort, Duration::ZERO), level_zero::collect(self, effort));
-        let npu = npu::runs::collect(self);
-        Harvest {
-            collected: one.collected + other.collected + npu.collected,
-            has_pending: one.has_pending || other.has_pending || npu.has_pending,
-        }
+        self.opencl.collect(effort, Duration::ZERO).and(self.collect_level_zero(effort))
+    }
+
+    fn collect_level_zero(&self, effort: Effort) -> Harvest {
+        level_zero::collect(self, effort).and(npu::runs::collect(self))
     }
 }
 

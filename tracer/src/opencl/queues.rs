@@ -19,7 +19,7 @@ use crate::os::clock;
 use crate::recorder::record_device;
 use crate::session::Session;
 use crate::sync::Lock;
-use crate::timing::{Effort, Harvest, Timing};
+use crate::timing::{self, Effort, Harvest, Timing};
 use crate::{Dispatch, Handle};
 
 pub(crate) struct Queue {
@@ -161,7 +161,24 @@ pub(super) fn adopt(
     })
 }
 
+/// Collects what the program has waited for. Drivers share locks between launches, queries and
+/// releases, so doing it beside the next launches costs them more: 4 µs each on an H100.
+pub fn after_wait() {
+    guarded(|| {
+        let state = &Session::existing()?.timing.opencl;
+        (state.may_collect_in_any_call() || timing::is_exiting()).then(|| {
+            state.has_waited.store(true, Relaxed);
+            state.collect(Effort::FINISHED, Duration::ZERO)
+        })
+    });
+}
+
 impl State {
+    /// Whether the program's own waits are keeping up, since this was last asked.
+    pub fn is_collected_by_waits(&self) -> bool {
+        self.has_waited.swap(false, Relaxed)
+    }
+
     #[inline]
     pub(super) fn queue(&self, handle: Handle) -> Option<Arc<Queue>> {
         self.queues.lock().get(&handle).cloned()

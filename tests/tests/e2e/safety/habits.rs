@@ -1,6 +1,6 @@
 //! Short threads, jumps out of calls and forks, and all the unsafe code under valgrind.
 
-use xputrace_tests::{Sandbox, client, product};
+use xputrace_tests::{Sandbox, client};
 
 use crate::common::{only_line, scenario};
 
@@ -42,9 +42,7 @@ fn valgrind_finds_nothing_in_reused_rings_or_level_zero_timing() {
     let (_, trace) = valgrind().arg(numbers).arg("goes_on_when_told").trace();
     assert_eq!(trace.summary().total("calls"), 60_000);
 
-    let mut demo = valgrind();
-    demo.arg("--trace-children=yes").arg(&product().command);
-    let stderr = demo.args(["demo", "--software", "-o", "demo"]).succeed().stderr;
-    assert!(!stderr.lines().any(|line| line.starts_with("==")), "{stderr}");
-    assert!(sandbox.trace("demo").summary().total("device_commands") > 0);
+    let work = client("level_zero_work").level_zero().build();
+    let (_, trace) = valgrind().software_driver().arg(work).trace();
+    assert!(trace.summary().total("device_commands") > 0);
 }
