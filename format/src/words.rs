@@ -45,3 +45,9 @@ impl Count {
             .then_some(Self { stored: word as u32, omitted: (word >> 32) as u32 })
     }
 }
+
+/// The word that holds up to eight bytes, padded with zeros.
+#[inline]
+pub fn word_of(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+}

@@ -391,7 +391,7 @@ fn extent(function: &Function) -> &'static str {
         "Extent::ImageRegion { image: $hDstImage, region: $pDstRegion.cast() }",
         "Extent::ImageRegion { image: $hSrcImage, region: std::ptr::null() }",
         "Extent::Box($region)",
-        "Extent::CopyRegion { region: $dstRegion.cast(), _pitch: $dstPitch }",
+        "Extent::CopyRegion($dstRegion.cast())",
         "Extent::Bytes($size)",
     ];
     let fits = |text: &&&str| references(text).all(|(_, name)| parameter(function, name).is_some());

@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 
 use xputrace_format::record::MAX_RECORD_WORDS;
-use xputrace_format::words::Count;
+use xputrace_format::words::{Count, word_of};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::calls::{MAX_STRUCT_WORDS, STRUCTS};
@@ -205,10 +205,6 @@ unsafe fn load(address: *const u8, size: usize) -> u64 {
     // SAFETY: the caller vouches for it.
     unsafe { std::ptr::copy_nonoverlapping(address, bytes.as_mut_ptr(), size) };
     u64::from_le_bytes(bytes)
-}
-
-fn word_of(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
 }
 
 /// An integer of `size` bytes at an address that may be anything.

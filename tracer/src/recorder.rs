@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use xputrace_format::note::Note;
 use xputrace_format::record::{Header, MAX_RECORD_WORDS, Tag};
 use xputrace_format::ring::CAPACITY_WORDS;
-use xputrace_format::words::Count;
+use xputrace_format::words::{Count, word_of};
 use xputrace_format::{DeviceRecord, HostTicks, Moment, ThreadId};
 
 use crate::capture::Capture;
@@ -144,8 +144,7 @@ pub(crate) fn record_note(note: &Note) {
 
 fn append_note(writer: &Writer, note: &Note) {
     let json = note.to_json();
-    let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    append(writer, Tag::Note, json.len() as u32, &json.chunks(8).map(word).collect::<Vec<_>>());
+    append(writer, Tag::Note, json.len() as u32, &json.chunks(8).map(word_of).collect::<Vec<_>>());
 }
 
 fn append(writer: &Writer, tag: Tag, payload: u32, body: &[u64]) {

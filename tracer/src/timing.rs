@@ -62,10 +62,7 @@ pub(crate) enum Extent {
         image: Handle,
         region: *const ze_sys::ze_image_region_t,
     },
-    CopyRegion {
-        region: *const ze_sys::ze_copy_region_t,
-        _pitch: u32,
-    },
+    CopyRegion(*const ze_sys::ze_copy_region_t),
 }
 
 #[derive(Clone, Copy, PartialEq)]

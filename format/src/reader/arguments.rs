@@ -7,7 +7,7 @@ use xputrace_schema::{
     StypeFamily, Type,
 };
 
-use crate::words::Count;
+use crate::words::{Count, word_of};
 use crate::{Call, FunctionId, Malformed};
 
 /// Bounds on what a hostile schema can make of a few words.
@@ -204,7 +204,7 @@ fn number(repr: Repr, word: u64) -> Value<'static> {
 
 /// The word for a scalar's bytes.
 fn extend(repr: Repr, bytes: &[u8]) -> u64 {
-    let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let word = word_of(bytes);
     let unused = 64 - 8 * repr.size();
     if repr.is_signed_integer() { ((word << unused) as i64 >> unused) as u64 } else { word }
 }

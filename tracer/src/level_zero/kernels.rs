@@ -75,7 +75,7 @@ impl State {
                 (Some(kernel.label), Size { group_size: kernel.group_size, ..Size::default() })
             }
             Extent::Bytes(bytes) => transfer(bytes),
-            Extent::CopyRegion { region, .. } => {
+            Extent::CopyRegion(region) => {
                 // SAFETY: the caller vouches for it.
                 let region = unsafe { region.as_ref() };
                 transfer(region.map_or(0, |it| volume([it.width, it.height, it.depth])))
