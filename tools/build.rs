@@ -16,8 +16,10 @@ const LIBRARIES: [(&str, &str); 2] =
 fn main() -> Result<()> {
     let package = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let workspace = package.parent().context("the package has no workspace")?;
-    // The outer cargo holds a lock on its own target folder.
-    let target_folder = Path::new(&env::var("OUT_DIR")?).join("embedded");
+    // The outer cargo holds a lock on its own target folder. This one is above `OUT_DIR`, which
+    // differs between builds, tests and lints, so that they share it.
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let target_folder = out.ancestors().nth(3).context("OUT_DIR is too short")?.join("embedded");
     let built = build(workspace, &target_folder)?;
 
     let mut hasher = DefaultHasher::new();

@@ -38,9 +38,7 @@ fn build() -> Product {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(tests_folder()).args(["build", "--profile", profile, "--target-dir"]);
     cargo.arg(folder.parent().unwrap());
-    for package in ["xputrace-loader-layer", "xputrace", "xputrace-software-driver"] {
-        cargo.args(["--package", package]);
-    }
+    cargo.args(["--package", "xputrace"]);
     // Build scripts that watch what cargo set for this test would run again each time.
     for (name, _) in std::env::vars_os() {
         let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_"];
@@ -49,10 +47,13 @@ fn build() -> Product {
         }
     }
     run_build_tool(&mut cargo);
+    // The command's build script has built the libraries.
+    let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+    let libraries = folder.join("embedded").join(target).join(folder.file_name().unwrap());
     Product {
-        library: folder.join("libtrace.so"),
+        library: libraries.join("libtrace.so"),
         command: folder.join("xputrace"),
-        software_driver: folder.join("libze_software.so"),
+        software_driver: libraries.join("libze_software.so"),
     }
 }
 
