@@ -39,9 +39,26 @@ fn main() -> Result<()> {
     for input in inputs {
         println!("cargo::rerun-if-changed={}", input.display());
     }
+    println!("cargo::rustc-env=FUNCTION_NAMES={}", function_names(workspace)?.join(" "));
     println!("cargo::rustc-env=EMBEDDED_FOLDER={}", built.display());
     println!("cargo::rustc-env=EMBEDDED_HASH={:016x}", hasher.finish());
     Ok(())
+}
+
+/// Those of the tracer's call tables, against which options are checked.
+fn function_names(workspace: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(workspace.join("tracer"))? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "table") {
+            let table = fs::read_to_string(path)?;
+            let lines = table.lines().filter(|line| !line.starts_with('#'));
+            let heads = lines.filter_map(|line| line.split_once('(')?.0.split_once("fn "));
+            names.extend(heads.map(|(_, name)| name.to_owned()));
+        }
+    }
+    names.sort();
+    Ok(names)
 }
 
 /// Returns the folder that holds the libraries.

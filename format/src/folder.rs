@@ -11,17 +11,8 @@ use crate::FILE_EXTENSION;
 pub const OUTPUT_VARIABLE: &str = "XPUTRACE_OUTPUT";
 /// Processes that share its value write one trace.
 pub const RUN_VARIABLE: &str = "XPUTRACE_RUN";
-/// If it [`is_on`], it has sources and binaries saved in [`KERNELS_FOLDER`].
-pub const DUMP_KERNELS_VARIABLE: &str = "XPUTRACE_DUMP_KERNELS";
-/// If it [`is_on`], what each transfer brings to the host is hashed.
-pub const CHECKSUMS_VARIABLE: &str = "XPUTRACE_CHECKSUMS";
 /// Within the trace's folder.
 pub const KERNELS_FOLDER: &str = "kernels";
-
-/// The meaning of a variable that switches something.
-pub fn is_on(value: &str) -> bool {
-    !["", "0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
-}
 
 pub fn new_run_id() -> String {
     format!("{:016x}", random())

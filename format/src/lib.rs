@@ -40,6 +40,7 @@ pub mod npu;
 mod reader;
 pub mod record;
 pub mod ring;
+pub mod settings;
 mod units;
 pub mod words;
 

@@ -6,9 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Command, HostTicks, LabelId, Moment, QueueId, UntimedReason};
 
-/// Lets the tracer have graphs compiled for profiling.
-pub const LAYERS_VARIABLE: &str = "XPUTRACE_NPU_LAYERS";
-
 /// With a graph's name after it, the label of its initialisation in a command list.
 pub const SETUP_PREFIX: &str = "initialise ";
 

@@ -3,10 +3,12 @@
 mod embedded;
 mod layer;
 mod obstacle;
+mod options;
 mod recording;
 mod supervisor;
 
 pub use embedded::{SOFTWARE_DRIVER, TRACER};
 pub use obstacle::obstacle;
-pub use recording::{Destination, Recording, Refusal, Via};
+pub use options::{RecordingOptions, read_variables};
+pub use recording::{Recording, Refusal};
 pub use supervisor::{end_like, supervise};

@@ -8,7 +8,6 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use xputrace_format::folder::{self, CHECKSUMS_VARIABLE};
 use xputrace_format::note::{Category, MemoryKind};
 use xputrace_format::{Checksum, DeviceRecord, HostTicks, Moment, ThreadId};
 use xxhash_rust::xxh3::Xxh3;
@@ -48,8 +47,7 @@ struct Target {
 }
 
 pub(crate) fn read_setting() {
-    IS_ON
-        .store(std::env::var(CHECKSUMS_VARIABLE).is_ok_and(|value| folder::is_on(&value)), Relaxed);
+    IS_ON.store(crate::settings().checksums, Relaxed);
 }
 
 #[inline(always)]

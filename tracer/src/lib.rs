@@ -6,6 +6,7 @@
 pub mod calls;
 mod capture;
 mod checksums;
+mod control;
 mod disk;
 mod dispatch;
 mod facts;
@@ -22,12 +23,15 @@ mod resident;
 mod ring;
 mod rings;
 mod session;
+mod settings;
 mod stack;
 mod sync;
 mod timing;
 
+pub use control::{is_paused, pause, resume};
 pub use dispatch::{Api, Dispatch, Handle, Resolver};
 pub use guard::guarded;
 pub use opencl::drafts::form_on;
 pub use os::process::say;
 pub use session::{note_problem, prepare};
+pub use settings::settings;

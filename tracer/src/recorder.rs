@@ -54,7 +54,8 @@ impl Call {
     /// The entry is in the ring before the driver is called, so a crash or hang shows it.
     #[inline(always)]
     pub fn enter<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
-        let writer = with_room(own_writer(), Counted::AsCall);
+        let writer =
+            if crate::is_paused() { None } else { with_room(own_writer(), Counted::AsCall) };
         let start = clock::now();
         if let Some(writer) = writer {
             let record = writer.next_record();

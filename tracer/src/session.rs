@@ -74,7 +74,7 @@ fn settings() -> &'static Settings {
         process::at_exit(close);
         checksums::read_setting();
         let given = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let named = given(folder::OUTPUT_VARIABLE).map(PathBuf::from);
+        let named = crate::settings().output.clone();
         let wanted =
             named.clone().unwrap_or_else(|| folder::default_name(&stack::invoked_as()).into());
         let folder = std::path::absolute(&wanted).unwrap_or(wanted);
@@ -214,6 +214,7 @@ fn announce(wanted: &Path, file: &Path) {
     if files.iter().filter_map(written).min().is_some_and(|(_, first)| first != file) {
         return;
     }
+    crate::settings::say_mistakes();
     if folder == wanted {
         process::say(format_args!("recording to {}", folder.display()));
     } else {

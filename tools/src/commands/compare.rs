@@ -16,7 +16,7 @@ use xputrace_format::note::Library;
 use xputrace_format::{TraceFile, folder};
 
 use super::diff::{self, Outputs};
-use crate::launch::{self, Destination, Recording, TRACER, Via};
+use crate::launch::{self, Recording, RecordingOptions, TRACER};
 use crate::text::say;
 
 /// Sides that differ in one of these were meant to load different drivers.
@@ -44,7 +44,7 @@ pub struct Options {
     #[arg(long)]
     same_driver: bool,
     #[command(flatten)]
-    destination: Destination,
+    recording: RecordingOptions,
     #[command(flatten)]
     outputs: Outputs,
     /// The program and its arguments
@@ -61,7 +61,10 @@ fn parse_variables(text: &str) -> Result<Variables, String> {
         _ => Err(format!("expected NAME=VALUE, and found `{word}`; quote a value that has spaces")),
     };
     let words = shlex::split(text).ok_or("a quote is not closed")?;
-    words.into_iter().map(parse).collect::<Result<_, _>>().map(Variables)
+    let variables: Vec<_> = words.into_iter().map(parse).collect::<Result<_, _>>()?;
+    let pairs = variables.iter().map(|(name, value)| (name.into(), value.into()));
+    launch::read_variables(&mut Default::default(), pairs)?;
+    Ok(Variables(variables))
 }
 
 struct Side<'o> {
@@ -73,7 +76,7 @@ struct Side<'o> {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     options.outputs.check()?;
-    let root = Recording::begin(&options.destination, Path::new(&options.command[0]))?;
+    let root = Recording::begin(&options.recording, Path::new(&options.command[0]))?;
     let (folder, tracer) = (root.folder(), TRACER.unpack()?);
     let is_empty = folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     ensure!(
@@ -113,7 +116,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 /// Returns the trace. A new run may fail, since that is for the diff to show.
 fn record(options: &Options, tracer: &Path, side: &Side, folder: &Path) -> Result<PathBuf> {
     let program = Path::new(&options.command[0]);
-    let recording = Recording::begin(&options.destination.moved_to(folder), program)?;
+    let mut moved = options.recording.clone();
+    moved.settings.output = Some(folder.into());
+    let recording = Recording::begin(&moved, program)?;
     let log = folder.join("output.txt");
     let output = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
     let mut command = Command::new(program);
@@ -121,7 +126,7 @@ fn record(options: &Options, tracer: &Path, side: &Side, folder: &Path) -> Resul
         .args(&options.command[1..])
         .envs(side.variables.iter().map(|(name, value)| (name, value)));
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-    recording.apply(&mut command, tracer, Via::Preload)?;
+    recording.apply(&mut command, tracer)?;
     let status = launch::supervise(&mut command)
         .with_context(|| format!("cannot run {}", program.display()))?;
 

@@ -14,10 +14,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use xputrace_format::npu::LAYERS_VARIABLE;
+use xputrace_format::settings;
 
 use super::{export, summary};
-use crate::launch::{Destination, Recording, TRACER, Via};
+use crate::launch::{Recording, RecordingOptions, TRACER};
 use crate::text::{Escaped, say, shell_word};
 use program::Backend;
 
@@ -28,7 +28,7 @@ const TIMELINE_FILE: &str = "timeline.json";
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    destination: Destination,
+    recording: RecordingOptions,
     /// Use the built-in software driver, even if there is a real device
     #[arg(long)]
     software: bool,
@@ -38,7 +38,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let recording = Recording::begin(&options.destination, Path::new("demo"))?;
+    let recording = Recording::begin(&options.recording, Path::new("demo"))?;
     let real = [Backend::OpenclGpu, Backend::LevelZeroGpu, Backend::OpenclAny];
     let mut real = real.into_iter().filter(|_| !options.software && !options.npu);
     let found = real.find_map(|backend| Some((backend, probe(backend)?)));
@@ -54,9 +54,9 @@ pub fn run(options: &Options) -> Result<()> {
     super::to_stdout(|out| writeln!(out, "Tracing a small program on {}.", Escaped(&device)))?;
 
     let mut command = child(backend)?;
-    recording.apply(&mut command, &TRACER.unpack()?, Via::Preload)?;
+    recording.apply(&mut command, &TRACER.unpack()?)?;
     if options.npu {
-        command.env("ZE_SOFTWARE_NPU", "1").env(LAYERS_VARIABLE, "1");
+        command.env("ZE_SOFTWARE_NPU", "1").env(settings::variable("npu_layers"), "1");
     }
     let status = command.status().context("cannot start the demo program")?;
     let remedy = if options.npu || backend == Backend::Software {

@@ -8,11 +8,9 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use clap::builder::FalseyValueParser;
-use xputrace_format::npu::LAYERS_VARIABLE;
 
 use super::summary;
-use crate::launch::{self, Destination, Recording, Refusal, TRACER, Via};
+use crate::launch::{self, Recording, RecordingOptions, Refusal, TRACER};
 use crate::text::say;
 
 /// As shells report them.
@@ -22,19 +20,7 @@ const NOT_FOUND: u8 = 127;
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    destination: Destination,
-    /// How the tracer gets into the program
-    #[arg(
-        long,
-        value_enum,
-        default_value = "preload",
-        env = "XPUTRACE_VIA",
-        hide_env_values = true
-    )]
-    via: Via,
-    /// Time an NPU graph's layers. Each graph is then compiled twice, and held twice in memory
-    #[arg(long, env = LAYERS_VARIABLE, hide_env_values = true, value_parser = FalseyValueParser::new())]
-    npu_layers: bool,
+    recording: RecordingOptions,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -44,10 +30,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let program = Path::new(&options.command[0]);
     let mut command = Command::new(program);
     command.args(&options.command[1..]);
-    let recording = match Recording::begin(&options.destination, program) {
+    let recording = match Recording::begin(&options.recording, program) {
         Ok(recording) => {
-            recording.apply(&mut command, &TRACER.unpack()?, options.via)?;
-            command.envs(options.npu_layers.then_some((LAYERS_VARIABLE, "1")));
+            recording.apply(&mut command, &TRACER.unpack()?)?;
             Some(recording)
         }
         // The program may have waited hours for its turn, and matters more than its trace.

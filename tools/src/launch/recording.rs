@@ -9,41 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
 
-use xputrace_format::folder::{
-    self, CHECKSUMS_VARIABLE, DUMP_KERNELS_VARIABLE, OUTPUT_VARIABLE, RUN_VARIABLE,
-};
+use xputrace_format::folder::{self, OUTPUT_VARIABLE, RUN_VARIABLE};
+use xputrace_format::settings::Via;
 
-#[derive(Clone, clap::Args)]
-pub struct Destination {
-    /// The trace's folder [default: a new one, named after the program and the time]
-    #[arg(short, long, value_name = "DIR", env = OUTPUT_VARIABLE, hide_env_values = true)]
-    output: Option<OsString>,
-    /// Save the kernels' sources and binaries in the trace's folder
-    #[arg(long, env = DUMP_KERNELS_VARIABLE, hide_env_values = true, value_parser = switch)]
-    dump_kernels: bool,
-    /// Hash what each transfer brings to the host, so that diff finds wrong results
-    #[arg(long, env = CHECKSUMS_VARIABLE, hide_env_values = true, value_parser = switch)]
-    checksums: bool,
-}
-
-impl Destination {
-    pub fn moved_to(&self, folder: &Path) -> Self {
-        Self { output: Some(folder.into()), ..self.clone() }
-    }
-}
-
-fn switch(value: &str) -> Result<bool, std::convert::Infallible> {
-    Ok(folder::is_on(value))
-}
-
-/// How the tracer gets into the program.
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Via {
-    /// With LD_PRELOAD
-    Preload,
-    /// As a layer of the OpenCL and Level Zero loaders
-    Layer,
-}
+use super::RecordingOptions;
 
 /// Gives the program a variable's inherited paths, and then `path`.
 pub(super) fn append_to_list(command: &mut Command, variable: &str, path: &Path) {
@@ -70,14 +39,13 @@ pub struct Recording {
     folder: PathBuf,
     is_new: bool,
     run: String,
-    dumps_kernels: bool,
-    takes_checksums: bool,
+    options: RecordingOptions,
 }
 
 impl Recording {
     /// Makes the folder at once, so that runs which start together get one each.
-    pub fn begin(destination: &Destination, program: &Path) -> Result<Self, Refusal> {
-        let named = destination.output.as_ref().filter(|name| !name.is_empty());
+    pub fn begin(options: &RecordingOptions, program: &Path) -> Result<Self, Refusal> {
+        let named = options.settings.output.as_ref();
         let wanted = named.map_or_else(|| folder::default_name(program).into(), PathBuf::from);
         let unwritable = |cause| Refusal::Unwritable { folder: wanted.clone(), cause };
         let mut builder = DirBuilder::new();
@@ -86,8 +54,7 @@ impl Recording {
             folder: wanted.clone(),
             is_new: false,
             run: folder::new_run_id(),
-            dumps_kernels: destination.dump_kernels,
-            takes_checksums: destination.checksums,
+            options: options.clone(),
         };
         if named.is_some() {
             if folder::holds_another_run(&wanted, &recording.run).map_err(unwritable)? {
@@ -113,20 +80,15 @@ impl Recording {
         &self.folder
     }
 
-    pub fn apply(&self, command: &mut Command, tracer: &Path, via: Via) -> anyhow::Result<()> {
-        match via {
+    pub fn apply(&self, command: &mut Command, tracer: &Path) -> anyhow::Result<()> {
+        command.envs(self.options.variables.iter().cloned());
+        match self.options.settings.via {
             // Some libraries, such as the sanitizers', must stay first.
             Via::Preload => append_to_list(command, "LD_PRELOAD", tracer),
             Via::Layer => super::layer::apply(command, tracer)?,
         }
         command.env(OUTPUT_VARIABLE, std::path::absolute(&self.folder)?);
         command.env(RUN_VARIABLE, &self.run);
-        if self.dumps_kernels {
-            command.env(DUMP_KERNELS_VARIABLE, "1");
-        }
-        if self.takes_checksums {
-            command.env(CHECKSUMS_VARIABLE, "1");
-        }
         Ok(())
     }
 

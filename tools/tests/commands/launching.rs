@@ -60,6 +60,24 @@ fn record_says_why_there_is_no_trace() {
 }
 
 #[test]
+fn record_refuses_a_mistyped_name_and_gives_the_nearest() {
+    let folder = folder_with([]);
+    for (option, variable, nearest) in [
+        ("--dump-kernel", "OTHER", "--dump-kernels"),
+        ("--api=opncl", "OTHER", "nearest is opencl"),
+        ("--exclude-function=zeGraphCrate2", "OTHER", "nearest is zeGraphCreate2"),
+        ("--function=clEnqeue*", "OTHER", "nearest is clEnqueu*"),
+        ("--checksums", "XPUTRACE_NPU_LAYER", "nearest is XPUTRACE_NPU_LAYERS"),
+    ] {
+        let mut record = xputrace(&folder);
+        record.args(["record", option, "--", "echo", "ran"]).env(variable, "1");
+        let output = record.output().unwrap();
+        assert!(output.status.code() == Some(2) && output.stdout.is_empty(), "{output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(nearest), "{output:?}");
+    }
+}
+
+#[test]
 fn record_keeps_other_preloads_and_starts_a_fresh_run() {
     let folder = folder_with([]);
     let mut record =

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use xputrace_format::note::{Input, Module};
 use xputrace_format::{ModuleId, folder};
@@ -75,7 +75,7 @@ pub(crate) struct Dump {
 
 impl Dump {
     pub(super) fn new() -> Self {
-        let is_on = env::var(folder::DUMP_KERNELS_VARIABLE).is_ok_and(|text| folder::is_on(&text));
+        let is_on = crate::settings().dump_kernels;
         Self { is_on, folder: OnceLock::new(), has_failed: AtomicBool::new(false) }
     }
 

@@ -3,11 +3,10 @@
 //! With `--npu-layers` we compile such a twin of the program's graph, outside the driver's cache,
 //! and run it in the graph's place. The program never gets its handle, and so never its blob.
 
-use std::sync::LazyLock;
 use std::time::Instant;
 
 use xputrace_format::note::Category;
-use xputrace_format::npu::{LAYERS_VARIABLE, Layers, Part, PartKind};
+use xputrace_format::npu::{Layers, Part, PartKind};
 use xputrace_format::{Command, DeviceRecord};
 use ze_sys::npu::*;
 use ze_sys::{ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, ZE_RESULT_SUCCESS};
@@ -32,11 +31,7 @@ pub(super) struct Profile {
 
 #[inline]
 pub(super) fn are_wanted() -> bool {
-    static WANTED: LazyLock<bool> = LazyLock::new(|| {
-        let value = std::env::var(LAYERS_VARIABLE).unwrap_or_default().to_lowercase();
-        !["", "0", "f", "false", "n", "no", "off"].contains(&value.as_str())
-    });
-    *WANTED
+    crate::settings().npu_layers
 }
 
 /// The error says why there is no twin.

@@ -1,0 +1,151 @@
+//! Every setting of a recording, each defined once. A line `name: Type` of the table is the option
+//! `--name` of `record` and `compare`, the variable `XPUTRACE_NAME`, and a field of [`Settings`].
+//! Its comment is the option's help, and its type is the [`Value`] that parses it.
+
+mod values;
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+pub use values::{Api, Choice, FunctionGlobs, FunctionNames, Globs, Value, Via, nearest};
+
+use crate::folder::RUN_VARIABLE;
+
+macro_rules! settings {
+    ($($(#[doc = $help:literal])+ $name:ident: $type:ty,)+) => {
+        #[derive(Clone, Debug, Default)]
+        pub struct Settings {
+            $($(#[doc = $help])+ pub $name: $type,)+
+        }
+
+        pub const TABLE: &[Setting] = &[$(Setting {
+            name: stringify!($name),
+            help: concat!($($help),+),
+            placeholder: <$type>::PLACEHOLDER,
+            is_list: <$type>::IS_LIST,
+            store: |settings, text, functions| {
+                settings.$name = Value::parse(text, functions)?;
+                Ok(())
+            },
+        },)+];
+    };
+}
+
+settings! {
+    /// The trace's folder [default: a new one, named after the program and the time]
+    output: Option<PathBuf>,
+    /// How the tracer gets into the program: preload (the default), or layer, through the loaders
+    via: Via,
+    /// Save the kernels' sources and binaries in the trace's folder
+    dump_kernels: bool,
+    /// Hash what each transfer brings to the host, so that diff finds wrong results
+    checksums: bool,
+    /// Time an NPU graph's layers. Each graph is then compiled twice, and held twice in memory
+    npu_layers: bool,
+    /// Record only the calls of these APIs: opencl, level-zero, npu
+    api: Vec<Api>,
+    /// Leave out the calls of these APIs
+    exclude_api: Vec<Api>,
+    /// Record only the calls of these functions, such as 'clEnqueue*,clFinish'
+    function: FunctionGlobs,
+    /// Leave out the calls of these functions
+    exclude_function: FunctionGlobs,
+}
+
+const PREFIX: &str = "XPUTRACE_";
+/// Variables with our prefix that are not settings. A `*` ends a prefix.
+const OTHER_VARIABLES: &[&str] = &[RUN_VARIABLE, "XPUTRACE_TEST_*"];
+
+/// A line of the table.
+pub struct Setting {
+    pub name: &'static str,
+    pub help: &'static str,
+    /// Stands for the value in help. A switch has none.
+    pub placeholder: Option<&'static str>,
+    /// Commas part its items, and its option may be repeated.
+    pub is_list: bool,
+    /// The error says what was expected.
+    pub store: fn(&mut Settings, &OsStr, FunctionNames) -> Result<(), String>,
+}
+
+impl Setting {
+    /// Without its dashes.
+    pub fn option(&self) -> String {
+        self.name.replace('_', "-")
+    }
+
+    pub fn variable(&self) -> String {
+        variable(self.name)
+    }
+}
+
+/// The variable of a field of [`Settings`].
+pub fn variable(name: &str) -> String {
+    format!("{PREFIX}{}", name.to_ascii_uppercase())
+}
+
+impl Settings {
+    /// Takes our variables out of `variables`; an empty one counts as unset. Returns a sentence for
+    /// each that is mistyped, which changes nothing.
+    pub fn read(
+        &mut self,
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+        functions: FunctionNames,
+    ) -> Vec<String> {
+        let mistake = |(name, text): (OsString, OsString)| {
+            let name = name.to_str().filter(|name| name.starts_with(PREFIX) && !text.is_empty())?;
+            if let Some(setting) = TABLE.iter().find(|setting| setting.variable() == name) {
+                let why = (setting.store)(self, &text, functions).err()?;
+                return Some(format!("{name} is not valid: {why}"));
+            }
+            let is_other = |other: &&str| wildmatch::WildMatch::new(other).matches(name);
+            let known = Vec::from_iter(TABLE.iter().map(Setting::variable));
+            let nearest = nearest(name, known.iter().map(String::as_str))?;
+            let is_unknown = !OTHER_VARIABLES.iter().any(is_other);
+            is_unknown.then(|| format!("{name} is not a setting; the nearest is {nearest}"))
+        };
+        variables.into_iter().filter_map(mistake).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> (Settings, Vec<String>) {
+        let mut settings = Settings::default();
+        let variables = variables.iter().map(|&(name, text)| (name.into(), text.into()));
+        let mistakes = settings.read(variables, || vec!["clFinish", "clFlush", "zeInit"]);
+        (settings, mistakes)
+    }
+
+    #[test]
+    fn variables_fill_their_fields() {
+        let (settings, mistakes) = read(&[
+            ("XPUTRACE_CHECKSUMS", "Yes"),
+            ("XPUTRACE_DUMP_KERNELS", "0"),
+            ("XPUTRACE_VIA", ""),
+            ("XPUTRACE_FUNCTION", "clF*h, zeInit"),
+            ("XPUTRACE_RUN", "7"),
+            ("HOME", "/"),
+        ]);
+        assert_eq!(mistakes, [""; 0]);
+        assert!(settings.checksums && !settings.dump_kernels && settings.via == Via::Preload);
+        assert!(settings.function.0.matches("clFlush") && !settings.function.0.matches("clF"));
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_the_nearest_valid_name_and_changes_nothing() {
+        let (settings, mistakes) = read(&[
+            ("XPUTRACE_CHECKSUM", "1"),
+            ("XPUTRACE_API", "npu,levelzero"),
+            ("XPUTRACE_FUNCTION", "zeInit,clFinsh"),
+        ]);
+        let endings = ["XPUTRACE_CHECKSUMS", "level-zero", "clFinish"];
+        assert_eq!(mistakes.len(), endings.len());
+        for (mistake, ending) in mistakes.iter().zip(endings) {
+            assert!(mistake.ends_with(&format!("the nearest is {ending}")), "{mistake}");
+        }
+        assert!(!settings.checksums && settings.api.is_empty() && settings.function.0.is_empty());
+    }
+}
