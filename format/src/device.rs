@@ -4,9 +4,9 @@
 //! `Finished` or `Untimed` record. A command with neither was still pending when the trace ended.
 //! The later record repeats what the first one said, so it can be read alone.
 
-use crate::columns::Shape;
+use crate::columns::{Shape, Table};
 use crate::npu::{Bounded, Part};
-use crate::{DeviceId, DeviceTicks, HostNanos, HostTicks, LabelId, QueueId, ThreadId};
+use crate::{DeviceId, DeviceTicks, HostNanos, HostTicks, LabelId, Malformed, QueueId, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeviceRecord {
@@ -199,7 +199,8 @@ impl DeviceRecord {
     }
 
     /// `None` for a kind that a later release added. Columns that it added are ignored.
-    pub(crate) fn from_row(shape: &Shape, mut row: &[u64]) -> Option<Self> {
+    #[inline(always)]
+    fn from_row(shape: &Shape, mut row: &[u64]) -> Option<Self> {
         let row = &mut row;
         Some(match shape.kind {
             SUBMITTED => Self::Submitted(Command::from_words(take(row)?)),
@@ -268,6 +269,7 @@ impl Finished {
         kind
     }
 
+    #[inline(always)]
     fn from_row(kind: u32, row: &mut &[u64]) -> Option<Self> {
         let mut finished = Self::default();
         let [duration] = take(row)?;
@@ -294,6 +296,37 @@ impl Finished {
     }
 }
 
+/// The device records of one chunk.
+#[derive(Default)]
+pub struct DeviceRecords {
+    table: Table,
+    next: usize,
+}
+
+impl DeviceRecords {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        Ok(Self { table: Table::decode(bytes, false)?, next: 0 })
+    }
+}
+
+impl Iterator for DeviceRecords {
+    type Item = DeviceRecord;
+
+    // A record is large, so it should be built where it is used.
+    #[inline(always)]
+    fn next(&mut self) -> Option<DeviceRecord> {
+        while self.next < self.table.len() {
+            let (shape, row) = self.table.row(self.next);
+            self.next += 1;
+            if let Some(record) = DeviceRecord::from_row(shape, row) {
+                return Some(record);
+            }
+        }
+        None
+    }
+}
+
+#[inline(always)]
 fn take<const N: usize>(row: &mut &[u64]) -> Option<[u64; N]> {
     let (first, rest) = row.split_first_chunk()?;
     *row = rest;

@@ -95,7 +95,7 @@ impl EventBatch {
     }
 
     /// `None` for a kind of event that a later release added.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Option<Event<'_>> {
         let (shape, row) = self.table.row(index);
         let (plain, arguments) = row.split_at(shape.plain as usize);

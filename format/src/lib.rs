@@ -46,7 +46,8 @@ pub mod words;
 
 pub use chunk::{FILE_EXTENSION, FORMAT_VERSION, Origin, file_header};
 pub use device::{
-    Checksum, ClockSync, Command, DeviceRecord, Finished, Moment, Stages, UntimedReason, Work,
+    Checksum, ClockSync, Command, DeviceRecord, DeviceRecords, Finished, Moment, Stages,
+    UntimedReason, Work,
 };
 pub use encoder::{Carry, Encoder};
 pub use event::{Call, Detail, Event, EventBatch, Polls};

@@ -20,8 +20,7 @@ use rings::Rings;
 use scan::Scan;
 
 use crate::chunk::{self, ChunkHeader, FILE_HEADER_BYTES, FILE_MAGIC};
-use crate::columns::Table;
-use crate::{Detail, DeviceRecord, EventBatch, FORMAT_VERSION, HostTicks, ThreadId};
+use crate::{Detail, DeviceRecords, EventBatch, FORMAT_VERSION, HostTicks, ThreadId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -192,13 +191,11 @@ impl ChunkReader {
         }
     }
 
-    pub fn device_records(&mut self, chunk: &Chunk) -> io::Result<Vec<DeviceRecord>> {
-        let Some(bytes) = self.section(chunk, chunk::DEVICE_RECORDS)? else {
-            return Ok(Vec::new());
-        };
-        let table = Table::decode(&bytes, false)?;
-        let rows = (0..table.len()).map(|index| table.row(index));
-        Ok(rows.filter_map(|(shape, row)| DeviceRecord::from_row(shape, row)).collect())
+    pub fn device_records(&mut self, chunk: &Chunk) -> io::Result<DeviceRecords> {
+        match self.section(chunk, chunk::DEVICE_RECORDS)? {
+            Some(bytes) => Ok(DeviceRecords::decode(&bytes)?),
+            None => Ok(DeviceRecords::default()),
+        }
     }
 
     /// Returns how many bytes are damaged.

@@ -70,7 +70,7 @@ fn a_process_that_exited_has_its_events_and_definitions() {
 fn it_has_each_kind_of_device_record() {
     let file = open("exited.xtrace");
     let records = file.reader().unwrap().device_records(&file.chunks()[1]).unwrap();
-    let described = records.iter().map(|record| match record {
+    let described = records.map(|record| match record {
         DeviceRecord::Submitted(command) => format!("submitted {}", command.sequence),
         DeviceRecord::Finished(done) => {
             format!("{}..{} {}", done.start.0, done.end.0, done.stages.is_some())

@@ -1,5 +1,5 @@
 //! What a trace says, on one clock. Everything is read chunk by chunk, so memory does not grow
-//! with the number of calls, and only a [`profile`] keeps something of each device command.
+//! with the number of calls or device commands.
 
 #![forbid(unsafe_code)]
 
@@ -13,6 +13,7 @@ mod merge;
 mod process;
 pub mod profile;
 mod queue_order;
+pub mod spill;
 pub mod timeline;
 mod trace;
 mod warnings;

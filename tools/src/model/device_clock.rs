@@ -43,7 +43,7 @@ impl Stamps {
     pub fn credible_stages(&self, counter: Counter) -> Option<StageStamps> {
         let stages = self.stages?;
         let until_start = counter.elapsed(stages.queued, self.start);
-        let life = counter.nanos(until_start + counter.elapsed(self.start, self.end)) as f64;
+        let life = float(counter.nanos(until_start + counter.elapsed(self.start, self.end)));
         let window = (self.seen.since(self.submitted) + HOST_NOISE_NANOS) as f64;
         // A driver that does not know repeats the start, or says zero.
         let is_known = stages.queued.0 != 0 && until_start > 0;
@@ -145,6 +145,11 @@ impl Evidence {
     }
 }
 
+/// No processor converts 128 bits itself, and no true time needs them.
+fn float(nanos: i128) -> f64 {
+    nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64 as f64
+}
+
 pub struct DeviceClock {
     counter: Counter,
     /// The curve counts from here, so that its floats keep nanoseconds.
@@ -155,7 +160,7 @@ pub struct DeviceClock {
 impl DeviceClock {
     pub fn time(&self, ticks: Unwrapped) -> Time {
         let elapsed = self.counter.nanos(ticks) - self.origin.device;
-        let offset = self.curve.offset(elapsed as f64).floor() as i64;
+        let offset = self.curve.offset(float(elapsed)).floor() as i64;
         let nanos = i128::from(self.origin.host.0) + elapsed + i128::from(offset);
         Time(nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
     }

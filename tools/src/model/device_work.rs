@@ -6,16 +6,16 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use rangemap::RangeInclusiveSet;
 use serde::Serialize;
 use xputrace_format::note::{Category, Device};
 use xputrace_format::npu::{Bounded, Part};
 use xputrace_format::{
-    Checksum, Command, DeviceId, DeviceRecord, Finished, Moment, QueueId, UntimedReason, Work,
+    Checksum, Chunk, Command, DeviceId, DeviceRecord, DeviceRecords, Finished, Moment, QueueId,
+    UntimedReason, Work,
 };
 
 use super::device_clock::{Counter, DeviceClock, Evidence, StageStamps, Stamps};
-use super::queue_order::{InSequence, QueueHistory};
+use super::queue_order::{InSequence, QueueHistory, Sequences};
 use super::{BatchReader, Process, Time};
 
 /// One execution of a command.
@@ -169,12 +169,8 @@ impl Process {
     }
 
     fn device_records(&self) -> impl Iterator<Item = DeviceRecord> {
-        let mut reader = BatchReader::default();
-        let chunks = self.file.chunks().iter();
-        chunks.filter(|chunk| chunk.has_device_records()).flat_map(move |chunk| {
-            let records = reader.with(self, |reader| reader.device_records(chunk));
-            self.findings.or_empty(chunk, records)
-        })
+        let (reader, current) = Default::default();
+        Records { process: self, chunks: self.file.chunks().iter(), reader, current }
     }
 
     fn survey(&self) -> Survey {
@@ -183,10 +179,10 @@ impl Process {
             .filter(|_| self.has_times())
             .filter_map(|device| Some((device.id, Evidence::new(counter_of(device)?))))
             .collect();
-        let mut ended = BTreeMap::<_, RangeInclusiveSet<_>>::new();
+        let mut ended = BTreeMap::<_, Sequences>::new();
         let mut has_checksums = false;
         let mut note_end = |Command { queue, sequence, .. }| {
-            ended.entry(queue).or_default().insert(sequence..=sequence);
+            ended.entry(queue).or_default().insert(sequence);
         };
         for record in self.device_records() {
             match record {
@@ -277,6 +273,37 @@ impl Process {
             appended_by: finished.appended_by,
             outcome: time().unwrap_or_else(Outcome::Untimed),
             ended_by: None,
+        }
+    }
+}
+
+/// Unlike `flat_map`, it is inlined, which saves copying each record twice.
+struct Records<'t> {
+    process: &'t Process,
+    chunks: std::slice::Iter<'t, Chunk>,
+    reader: BatchReader<'t>,
+    current: DeviceRecords,
+}
+
+impl Records<'_> {
+    fn read_chunk(&mut self) -> Option<()> {
+        let chunk = self.chunks.find(|chunk| chunk.has_device_records())?;
+        let records = self.reader.with(self.process, |reader| reader.device_records(chunk));
+        self.current = self.process.findings.or_empty(chunk, records);
+        Some(())
+    }
+}
+
+impl Iterator for Records<'_> {
+    type Item = DeviceRecord;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<DeviceRecord> {
+        loop {
+            match self.current.next() {
+                None => self.read_chunk()?,
+                record => return record,
+            }
         }
     }
 }

@@ -38,7 +38,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Reads the trace once. Memory grows by 16 bytes for each device command.
+    /// Reads the trace once.
     pub fn of(trace: &Trace) -> Self {
         let spans = trace.processes().iter().filter_map(Process::span);
         let span = spans.reduce(enclose);

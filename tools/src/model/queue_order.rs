@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::ops::RangeInclusive;
 
 use rangemap::RangeInclusiveSet;
 
@@ -17,6 +18,27 @@ const MAX_NUDGE_NANOS: u64 = 2_000;
 /// No error in relating clocks is this large, so stamps that are further off are wrong.
 const CONTRADICTION_NANOS: u64 = 100_000_000;
 
+/// A set of sequence numbers, most of which come one after the other.
+#[derive(Default)]
+pub(super) struct Sequences {
+    latest: Option<RangeInclusive<u64>>,
+    earlier: RangeInclusiveSet<u64>,
+}
+
+impl Sequences {
+    #[inline]
+    pub fn insert(&mut self, sequence: u64) {
+        let first = match self.latest.take() {
+            Some(latest) if latest.end().checked_add(1) == Some(sequence) => *latest.start(),
+            latest => {
+                self.earlier.extend(latest);
+                sequence
+            }
+        };
+        self.latest = Some(first..=sequence);
+    }
+}
+
 /// Hands out items by their sequence numbers, whatever order they come in.
 pub(super) struct InSequence<T> {
     /// The numbers that will come.
@@ -26,7 +48,8 @@ pub(super) struct InSequence<T> {
 }
 
 impl<T> InSequence<T> {
-    pub fn new(expected: RangeInclusiveSet<u64>) -> Self {
+    pub fn new(Sequences { latest, earlier: mut expected }: Sequences) -> Self {
+        expected.extend(latest);
         Self { expected, next: 0, waiting: BTreeMap::new() }
     }
 
@@ -36,7 +59,7 @@ impl<T> InSequence<T> {
 
     /// Returns the item if it is the next, or else one that had the same number, which only a
     /// damaged trace has.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, sequence: u64, item: T) -> Option<T> {
         if sequence == self.next && self.waiting.is_empty() {
             self.next = sequence.saturating_add(1);
@@ -46,6 +69,7 @@ impl<T> InSequence<T> {
     }
 
     /// The next item, once no earlier one is still to come.
+    #[inline]
     pub fn pop_ready(&mut self) -> Option<T> {
         let (&first, _) = self.waiting.first_key_value()?;
         let is_ready = first <= self.next

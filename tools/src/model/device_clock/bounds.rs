@@ -66,7 +66,10 @@ impl Tightest {
 
     fn keep(&mut self, bound: Bound) {
         let slot = bound.host.0 >> self.slot_shift;
-        let kept = self.slots.entry(slot).or_insert(bound);
+        let kept = match self.slots.last_entry() {
+            Some(last) if *last.key() == slot => last.into_mut(),
+            _ => self.slots.entry(slot).or_insert(bound),
+        };
         if (bound.offset() - kept.offset()) * self.sign > 0 {
             *kept = bound;
         }

@@ -30,6 +30,7 @@ impl Counter {
     }
 
     /// At the nominal rate, rounded down, so that the parts of a span never exceed it.
+    #[inline]
     pub fn nanos(self, ticks: Unwrapped) -> i128 {
         match i128::from(self.ticks_per_second) {
             NANOS_PER_SECOND => ticks,
@@ -37,8 +38,12 @@ impl Counter {
         }
     }
 
+    #[inline]
     pub fn ticks(self, nanos: i128) -> Unwrapped {
-        nanos.saturating_mul(self.ticks_per_second.into()) / NANOS_PER_SECOND
+        match i128::from(self.ticks_per_second) {
+            NANOS_PER_SECOND => nanos,
+            rate => nanos.saturating_mul(rate) / NANOS_PER_SECOND,
+        }
     }
 
     /// The latest count that reads as `reading` and is not after `limit`.

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use xputrace_format::schema::{Api, Function, Role};
 use xputrace_format::{Detail, FunctionId, ThreadId};
 
-use super::busy::{Busy, Cursor};
+use super::busy::Busy;
 use super::split::Splitter;
 use super::{Activity, Profile, Series};
 use crate::model::{
@@ -148,7 +148,6 @@ struct Adder<'a> {
     functions: Vec<Functions>,
     threads: BTreeMap<(usize, ThreadId), ThreadCalls>,
     splitter: Splitter<'a>,
-    busy: Cursor<'a>,
 }
 
 pub(super) fn add(profile: &mut Profile, trace: &Trace, busy: &Busy) {
@@ -157,7 +156,6 @@ pub(super) fn add(profile: &mut Profile, trace: &Trace, busy: &Busy) {
         functions: trace.processes().iter().map(Functions::new).collect(),
         threads: BTreeMap::new(),
         splitter: Splitter::new(busy),
-        busy: busy.cursor(),
     };
     let parts = parts_by_time(trace);
     let mut decoded = Vec::new();
@@ -230,7 +228,12 @@ impl Adder<'_> {
             let Some(lengths) = call.lengths() else {
                 continue;
             };
-            let exposed = self.busy.idle(call.start, call.end).min(lengths.total);
+            let activity = match calls.role {
+                Role::Compile => Activity::Compiling,
+                Role::Wait | Role::Poll => Activity::Waiting,
+                _ => Activity::HostCalls,
+            };
+            let exposed = self.splitter.add(activity, call.start, call.end).min(lengths.total);
             calls.series.add(0, lengths);
             calls.exposed_nanos = calls.exposed_nanos.saturating_add(exposed);
             if let Some(series) = &mut calls.exposed {
@@ -239,12 +242,6 @@ impl Adder<'_> {
             if step.is_some() {
                 profile.habits.add(thread, calls.role, lengths.total, exposed);
             }
-            let activity = match calls.role {
-                Role::Compile => Activity::Compiling,
-                Role::Wait | Role::Poll => Activity::Waiting,
-                _ => Activity::HostCalls,
-            };
-            self.splitter.add(activity, call.start, call.end);
         }
         profile.memory_parts.extend(touches_memory.then(|| site(batch.part.start)));
     }

@@ -8,7 +8,7 @@ use xputrace_format::note::{Category, Device, Resources, Route};
 use xputrace_format::npu::PartKind;
 use xputrace_format::{LabelId, QueueId, Work};
 
-use super::busy::{Busy, Intervals};
+use super::busy::{Busy, Cover, Intervals};
 use super::{Profile, Series};
 use crate::model::{Lengths, Outcome, Process, Time, Trace, Untimed};
 
@@ -121,7 +121,7 @@ struct Groups<'t> {
     by_identity: BTreeMap<Identity, usize>,
     commands: Vec<Commands>,
     by_device: BTreeMap<DeviceKey<'t>, usize>,
-    devices: Vec<(Intervals, u64)>,
+    intervals: Intervals,
 }
 
 /// Returns the times at which any device had work.
@@ -130,19 +130,17 @@ pub(super) fn add(profile: &mut Profile, trace: &Trace) -> Busy {
     for (index, process) in trace.processes().iter().enumerate() {
         groups.add_process(index, process);
     }
-    let Groups { by_identity, mut commands, by_device, mut devices } = groups;
+    let Groups { by_identity, mut commands, by_device, intervals } = groups;
     let take = |(identity, index): (_, usize)| (identity, std::mem::take(&mut commands[index]));
     profile.commands = by_identity.into_iter().map(take).collect();
-    let mut all = Intervals::default();
+    let (covers, busy) = intervals.settle(by_device.len());
     for (key, index) in by_device {
-        let (mut intervals, commands) = std::mem::take(&mut devices[index]);
-        if let Some((first, last, busy_nanos)) = intervals.settle() {
+        if let Some(Cover { first, last, nanos: busy_nanos, intervals: commands }) = covers[index] {
             let name = key.name.to_owned();
             profile.devices.push(DeviceUse { name, first, last, busy_nanos, commands });
         }
-        all.append(intervals);
     }
-    all.into()
+    busy
 }
 
 impl<'t> Groups<'t> {
@@ -168,9 +166,7 @@ impl<'t> Groups<'t> {
                     commands.bytes = commands.bytes.saturating_add(found.work.bytes);
                     commands.unplaced += u64::from(placement.is_none());
                     if let Some((placement, device)) = placement.zip(device) {
-                        let (intervals, count) = &mut self.devices[device];
-                        intervals.add(placement.start, placement.start.plus(duration));
-                        *count += 1;
+                        self.intervals.add(device, placement.start, placement.start.plus(duration));
                     }
                 }
             }
@@ -215,10 +211,8 @@ impl<'t> Groups<'t> {
             self.commands.len() - 1
         });
         let device = device.filter(|_| category != Category::Barrier).map(|device| {
-            *self.by_device.entry(DeviceKey::of(process, device)).or_insert_with(|| {
-                self.devices.push(Default::default());
-                self.devices.len() - 1
-            })
+            let next = self.by_device.len();
+            *self.by_device.entry(DeviceKey::of(process, device)).or_insert(next)
         });
         (group, device)
     }

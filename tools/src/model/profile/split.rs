@@ -45,21 +45,19 @@ impl Split {
 struct Span {
     start: Time,
     end: Time,
+    /// How much of it no device had work.
+    idle: u64,
     /// Zero for compiling, one for a host call, and two for a wait.
     rank: usize,
 }
 
-/// The calls of one rank and all before it.
-struct Union<'b> {
-    covered_until: Time,
-    /// How long they ran while no device did.
-    nanos: u64,
-    busy: Cursor<'b>,
-}
-
 pub struct Splitter<'b> {
-    busy: &'b Busy,
-    unions: [Union<'b>; 3],
+    busy: Cursor<'b>,
+    busy_end: Time,
+    /// How far the calls of each rank and all before it reach.
+    covered_until: [Time; 3],
+    /// How long those ran while no device did.
+    nanos: [u64; 3],
     unsorted: Vec<Span>,
     /// How many spans the last sweep left.
     left: usize,
@@ -67,14 +65,25 @@ pub struct Splitter<'b> {
 
 impl<'b> Splitter<'b> {
     pub fn new(busy: &'b Busy) -> Self {
-        let union = |()| Union { covered_until: Time(i64::MIN), nanos: 0, busy: busy.cursor() };
-        Self { busy, unions: [(); 3].map(union), unsorted: Vec::new(), left: 0 }
+        Self {
+            busy: busy.cursor(),
+            busy_end: busy.end,
+            covered_until: [Time(i64::MIN); 3],
+            nanos: [0; 3],
+            unsorted: Vec::new(),
+            left: 0,
+        }
     }
 
-    /// `activity` is one of those that calls have.
-    #[inline]
-    pub fn add(&mut self, activity: Activity, start: Time, end: Time) {
-        self.unsorted.push(Span { start, end, rank: activity as usize - 1 });
+    /// `activity` is one of those that calls have. Returns how much of the call no device had work.
+    #[inline(always)]
+    pub fn add(&mut self, activity: Activity, start: Time, end: Time) -> u64 {
+        let idle = self.busy.idle(start, end);
+        // A call that work covers changes no part.
+        if idle > 0 {
+            self.unsorted.push(Span { start, end, idle, rank: activity as usize - 1 });
+        }
+        idle
     }
 
     /// To be told that no span still to come starts before `time`.
@@ -88,26 +97,24 @@ impl<'b> Splitter<'b> {
     fn sweep(&mut self, time: Time) {
         self.unsorted.sort_by_key(|span| span.start);
         let due = self.unsorted.partition_point(|span| span.start <= time);
-        for Span { start, end, rank } in self.unsorted.drain(..due) {
-            // Nearly always the unions gain the same stretch, which is then looked up once.
-            let mut gain = None;
-            for union in self.unions[rank..].iter_mut().filter(|union| union.covered_until < end) {
-                let from = start.max(union.covered_until);
-                let known = gain.filter(|&(known, _)| known == from);
-                let (_, nanos) =
-                    *gain.insert(known.unwrap_or_else(|| (from, union.busy.idle(from, end))));
-                (union.covered_until, union.nanos) = (end, union.nanos + nanos);
+        let (mut covered_until, mut nanos) = (self.covered_until, self.nanos);
+        for Span { start, end, idle, rank } in self.unsorted.drain(..due) {
+            for (index, (until, nanos)) in covered_until.iter_mut().zip(&mut nanos).enumerate() {
+                if index >= rank && *until < end {
+                    *nanos += if *until <= start { idle } else { self.busy.idle(*until, end) };
+                    *until = end;
+                }
             }
         }
-        self.left = self.unsorted.len();
+        (self.covered_until, self.nanos, self.left) = (covered_until, nanos, self.unsorted.len());
     }
 
     /// `start` and `end` enclose all calls.
     pub fn finish(mut self, (start, end): (Time, Time)) -> Split {
         self.sweep(Time(i64::MAX));
-        let end = self.busy.end.map_or(end, |busy| busy.max(end));
-        let idle = self.busy.cursor().idle(start, end);
-        let [compiling, calling, in_calls] = self.unions.map(|union| union.nanos.min(idle));
+        let end = end.max(self.busy_end);
+        let idle = self.busy.idle(start, end);
+        let [compiling, calling, in_calls] = self.nanos.map(|nanos| nanos.min(idle));
         Split([
             end.since(start) - idle,
             compiling,
@@ -142,9 +149,10 @@ mod tests {
             }
             let mut device = Intervals::default();
             for (at, length, _) in spans.extract_if(.., |span| span.2 == 0) {
-                device.add(Time(at), Time(at + length));
+                device.add(0, Time(at), Time(at + length));
             }
-            let busy = Busy::from(device);
+            let (covers, busy) = device.settle(1);
+            prop_assert_eq!(covers[0].map_or(0, |cover| cover.nanos), expected[0]);
             let mut splitter = Splitter::new(&busy);
             for (index, &(at, length, activity)) in spans.iter().enumerate() {
                 splitter.advance(Time(spans[index..].iter().map(|span| span.0).min().unwrap()));
