@@ -89,6 +89,11 @@ impl EventBatch {
         Ok(Self { table })
     }
 
+    /// These rows, or as many as fit in `bytes` of memory, and one at least.
+    pub fn select(&self, rows: impl Iterator<Item = usize>, bytes: usize) -> Self {
+        Self { table: self.table.select(rows, bytes) }
+    }
+
     /// The bound on indices for [`get`](Self::get).
     pub fn rows(&self) -> usize {
         self.table.len()

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::FILE_EXTENSION;
+use crate::launcher::Rank;
 
 /// Names the trace's folder.
 pub const OUTPUT_VARIABLE: &str = "XPUTRACE_OUTPUT";
@@ -23,8 +24,12 @@ fn random() -> u64 {
     RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
 }
 
-/// Such as `clpeak-20270102-113000`.
-pub fn default_name(program: &Path) -> String {
+/// Such as `clpeak-20270102-113000`. Ranks differ in their times, and may in their programs, so
+/// they take their launch's name.
+pub fn default_name(program: &Path, rank: Option<&Rank>) -> String {
+    if let Some(rank) = rank.filter(|rank| rank.has_peers()) {
+        return rank.launch.clone();
+    }
     let program = program.file_name().unwrap_or_default().to_string_lossy();
     format!("{}-{}", plain(&program), chrono::Local::now().format("%Y%m%d-%H%M%S"))
 }
@@ -72,6 +77,10 @@ pub fn trace_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// False for a folder that does not exist.
 pub fn holds_another_run(folder: &Path, run: &str) -> io::Result<bool> {
+    Ok(holds_files_of_another_run(folder, run)? || crate::run::is_claimed_by_another(folder, run))
+}
+
+pub fn holds_files_of_another_run(folder: &Path, run: &str) -> io::Result<bool> {
     let ending = ending(run);
     let is_foreign =
         |path: &PathBuf| !path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes());

@@ -35,11 +35,13 @@ mod device;
 mod encoder;
 mod event;
 pub mod folder;
+pub mod launcher;
 pub mod note;
 pub mod npu;
 mod reader;
 pub mod record;
 pub mod ring;
+pub mod run;
 pub mod settings;
 mod units;
 pub mod words;
@@ -53,7 +55,7 @@ pub use encoder::{Carry, Encoder};
 pub use event::{Call, Detail, Event, EventBatch, Polls};
 pub use reader::{
     Argument, Chunk, ChunkReader, DecodedCall, Definitions, HostClock, OpenError, Schema,
-    TraceFile, Value, Warning,
+    SharedEntries, TraceFile, Value, Warning,
 };
 pub use units::{
     DeviceId, DeviceTicks, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::launcher::Rank;
 use crate::ring::Checkpoint;
 use crate::{
     DeviceId, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId, npu,
@@ -15,6 +16,7 @@ use crate::{
 pub enum Note {
     Process(Process),
     Clock(ClockPair),
+    CalendarError(CalendarError),
     Thread {
         id: ThreadId,
         name: String,
@@ -70,6 +72,8 @@ pub struct Process {
     pub parent_pid: u32,
     /// Shared by all processes of one trace.
     pub run: String,
+    #[serde(flatten)]
+    pub rank: Option<Rank>,
     /// When recording began, at the first traced call, in nanoseconds since 1970.
     pub started_unix_ns: u64,
     pub tracer_version: String,
@@ -86,6 +90,13 @@ pub struct ClockPair {
     pub monotonic_raw: HostNanos,
     pub boottime_ns: u64,
     pub unix_ns: u64,
+}
+
+/// What the kernel knows of how far its calendar is from the true time. The worse is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CalendarError {
+    pub unsynchronised: bool,
+    pub max_error_ns: u64,
 }
 
 /// A part of the software stack that was mapped into the process.

@@ -6,6 +6,7 @@ mod definitions;
 mod recovery;
 mod rings;
 mod scan;
+mod shared;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -15,6 +16,7 @@ use std::sync::Arc;
 pub use arguments::{Argument, DecodedCall, Schema, Value};
 pub use clock::HostClock;
 pub use definitions::Definitions;
+pub use shared::SharedEntries;
 
 use rings::Rings;
 use scan::Scan;
@@ -106,12 +108,17 @@ impl TraceFile {
     /// Indexes the file and reads its notes. What a killed process left in the `.rings` file
     /// beside it becomes further chunks; neither file is changed.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
+        Self::open_sharing(path, &SharedEntries::default())
+    }
+
+    /// The same, for one of many files.
+    pub fn open_sharing(path: &Path, shared: &SharedEntries) -> Result<Self, OpenError> {
         let mut reader = ChunkReader::open(path)?;
         check_file_header(&mut reader.file)?;
         // Rings come first: whatever a running process has moved out of them is then in the file.
         let rings = Rings::read(path);
         let Scan { mut chunks, mut damaged, cut_off } = scan::find_chunks(&mut reader.file)?;
-        let mut definitions = Definitions::default();
+        let mut definitions = Definitions::new(shared);
         let mut warnings = Vec::new();
 
         damaged += reader.add_notes(&chunks, &mut definitions, &mut warnings);
@@ -143,6 +150,11 @@ impl TraceFile {
 
     pub fn definitions(&self) -> &Definitions {
         &self.definitions
+    }
+
+    /// See [`HostClock::follow_calendar`].
+    pub fn follow_calendar(&mut self) {
+        self.definitions.clock.follow_calendar();
     }
 
     /// What opening found. Damage within a chunk shows when the chunk is read.

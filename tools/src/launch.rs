@@ -4,11 +4,13 @@ mod embedded;
 mod layer;
 mod obstacle;
 mod options;
+mod ranks;
 mod recording;
 mod supervisor;
 
 pub use embedded::{SOFTWARE_DRIVER, TRACER};
 pub use obstacle::obstacle;
 pub use options::{RecordingOptions, read_variables};
+pub use ranks::Ending;
 pub use recording::{Recording, Refusal};
 pub use supervisor::{end_like, supervise};

@@ -191,7 +191,11 @@ impl Flusher {
     /// The clocks, and the resident sizes since the last readings.
     fn readings(&self) -> Vec<Note> {
         let resident = self.resident.try_lock().and_then(|mut sampler| sampler.take_note());
-        [Note::Clock(clock::pair())].into_iter().chain(resident).collect()
+        [Note::Clock(clock::pair())]
+            .into_iter()
+            .chain(resident)
+            .chain(session::calendar_error())
+            .collect()
     }
 
     /// On a thread of its own, since it can take seconds.

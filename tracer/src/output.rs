@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use xputrace_format::note::Note;
 use xputrace_format::ring::Checkpoint;
+use xputrace_format::run::RANK_PREFIX;
 use xputrace_format::{Encoder, FunctionId, Origin, file_header, folder};
 
 use crate::calls;
@@ -45,21 +46,39 @@ impl Output {
             let outcome = folder::holds_another_run(&candidate, run)
                 .and_then(|taken| file.write_at(&file_header(), 0).map(|()| taken));
             if let Ok(false) = outcome {
-                return Ok(Self {
-                    file,
-                    size: file_header().len() as u64,
-                    synced_size: 0,
-                    space_checked_until: 0,
-                    chunk: Vec::new(),
-                    described: vec![false; calls::LINES.len()],
-                    notes: Vec::new(),
-                    notes_repeated_at: 0,
-                });
+                return Ok(Self::after_header(file));
             }
             file.remove();
             outcome?;
         }
         Err(io::ErrorKind::AlreadyExists.into())
+    }
+
+    /// In a folder that the run has claimed.
+    pub fn create_for_rank(claimed: &Path, run: &str, rank: Option<u32>) -> io::Result<Self> {
+        let name = folder::new_file_name(&process::host_name(), std::process::id(), run);
+        let prefix = rank.map_or(String::new(), |rank| format!("{RANK_PREFIX}{rank}-"));
+        let mut file = PrivateFile::create(claimed.join(prefix + &name))?;
+        match file.write_at(&file_header(), 0) {
+            Ok(()) => Ok(Self::after_header(file)),
+            Err(error) => {
+                file.remove();
+                Err(error)
+            }
+        }
+    }
+
+    fn after_header(file: PrivateFile) -> Self {
+        Self {
+            file,
+            size: file_header().len() as u64,
+            synced_size: 0,
+            space_checked_until: 0,
+            chunk: Vec::new(),
+            described: vec![false; calls::LINES.len()],
+            notes: Vec::new(),
+            notes_repeated_at: 0,
+        }
     }
 
     pub fn path(&self) -> PathBuf {

@@ -8,7 +8,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::*};
 use std::time::{Duration, Instant};
 
+use xputrace_format::launcher::{self, Rank};
 use xputrace_format::note::{ClockPair, Note, Process};
+use xputrace_format::run::{self, Run};
 use xputrace_format::{Encoder, folder};
 
 use crate::checksums::{self, Checksums};
@@ -38,7 +40,15 @@ pub(crate) struct Session {
 /// Where this run's trace goes. It is settled before the program can change its folder.
 struct Settings {
     folder: PathBuf,
-    run: String,
+    run: Run,
+    rank: Option<Rank>,
+}
+
+impl Settings {
+    /// Whether the run has processes that this one cannot tell anything.
+    fn has_peers(&self) -> bool {
+        self.run.is_launchers() || self.rank.as_ref().is_some_and(Rank::has_peers)
+    }
 }
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
@@ -75,21 +85,30 @@ fn settings() -> &'static Settings {
         checksums::read_setting();
         let given = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let named = crate::settings().output.clone();
-        let wanted =
-            named.clone().unwrap_or_else(|| folder::default_name(&stack::invoked_as()).into());
+        let rank = Rank::of_this_process();
+        let default_name = || folder::default_name(&stack::invoked_as(), rank.as_ref()).into();
+        let wanted = named.clone().unwrap_or_else(default_name);
         let folder = std::path::absolute(&wanted).unwrap_or(wanted);
         // Children inherit both, and so join this trace from any working folder.
         if named.as_ref() != Some(&folder) {
             process::set_variable(folder::OUTPUT_VARIABLE, folder.as_os_str());
         }
-        let run = given(folder::RUN_VARIABLE).map(|run| run.to_string_lossy().into_owned());
+        let run = given(folder::RUN_VARIABLE).map(|run| Run::from_variable(&run.to_string_lossy()));
         let run = run.unwrap_or_else(|| {
-            let run = folder::new_run_id();
-            process::set_variable(folder::RUN_VARIABLE, run.as_ref());
+            let run = Run::new(rank.as_ref());
+            process::set_variable(folder::RUN_VARIABLE, run.to_variable().as_ref());
             run
         });
-        Settings { folder, run }
+        for (name, value) in launcher::forwarding_variables() {
+            process::set_variable(name, value.as_ref());
+        }
+        Settings { folder, run, rank }
     })
+}
+
+/// Only ranks ask, since a service's system call filter may kill a process that does.
+pub(crate) fn calendar_error() -> Option<Note> {
+    settings().has_peers().then(clock::calendar_error)?.map(Note::CalendarError)
 }
 
 impl Session {
@@ -154,7 +173,8 @@ impl Session {
         if let Some(parent) = unsafe { parent.as_ref() } {
             session.timing.opencl.inherit(&parent.timing.opencl);
         }
-        let process = stack::describe_process(&settings().run, first_pair.unix_ns);
+        let Settings { run, rank, .. } = settings();
+        let process = stack::describe_process(&run.id, rank.clone(), first_pair.unix_ns);
         let open = move || {
             let output = session.open(process, first_pair).inspect_err(complain).ok();
             session.flusher.set_output(output)
@@ -164,8 +184,12 @@ impl Session {
     }
 
     fn open(&self, mut process: Process, first_pair: ClockPair) -> io::Result<Output> {
-        let Settings { folder, run } = settings();
-        let mut output = Output::create(folder, run)?;
+        let Settings { folder, run, rank } = settings();
+        let rank = rank.as_ref().map(|rank| rank.number);
+        let mut output = match settings().has_peers() {
+            true => Output::create_for_rank(&run.claim_folder(folder)?, &run.id, rank)?,
+            false => Output::create(folder, &run.id)?,
+        };
         let path = output.path();
         if output.suits_shared_mappings() {
             self.rings.create_file(&path);
@@ -173,6 +197,7 @@ impl Session {
         process.loss_window_ms =
             (!self.rings.are_durable()).then_some(LOSS_WINDOW.as_millis() as u32);
         let notes = [Note::Process(process), Note::Clock(first_pair), Note::Clock(clock::pair())];
+        let notes = Vec::from_iter(notes.into_iter().chain(calendar_error()));
         if let Err(error) =
             Encoder::new().and_then(|mut encoder| output.write_notes(&mut encoder, &notes))
         {
@@ -210,8 +235,13 @@ fn complain(error: &io::Error) {
 fn announce(wanted: &Path, file: &Path) {
     let folder = file.parent().unwrap_or(wanted);
     let written = |path: &PathBuf| Some((path.metadata().ok()?.created().ok()?, path.clone()));
-    let files = folder::trace_files(folder).unwrap_or_default();
-    if files.iter().filter_map(written).min().is_some_and(|(_, first)| first != file) {
+    let is_first = if settings().has_peers() {
+        run::is_first_to(folder, run::ANNOUNCE)
+    } else {
+        let files = folder::trace_files(folder).unwrap_or_default();
+        files.iter().filter_map(written).min().is_none_or(|(_, first)| first == file)
+    };
+    if !is_first {
         return;
     }
     crate::settings::say_mistakes();

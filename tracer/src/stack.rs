@@ -5,6 +5,7 @@ use std::ffi::{CString, OsStr};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use xputrace_format::launcher::Rank;
 use xputrace_format::note::{Library, Note, Process};
 
 use crate::guard::guarded;
@@ -68,7 +69,7 @@ fn steers_drivers(name: &str) -> bool {
         && !name.split('_').any(is_secret)
 }
 
-pub(crate) fn describe_process(run: &str, started_unix_ns: u64) -> Process {
+pub(crate) fn describe_process(run: &str, rank: Option<Rank>, started_unix_ns: u64) -> Process {
     let text = |text: &OsStr| text.to_string_lossy().into_owned();
     let variables = std::env::vars_os().map(|(name, value)| (text(&name), text(&value)));
     Process {
@@ -78,6 +79,7 @@ pub(crate) fn describe_process(run: &str, started_unix_ns: u64) -> Process {
         pid: std::process::id(),
         parent_pid: process::parent_id(),
         run: run.to_owned(),
+        rank,
         started_unix_ns,
         tracer_version: env!("CARGO_PKG_VERSION").to_owned(),
         environment: variables.filter(|(name, _)| steers_drivers(name)).collect(),

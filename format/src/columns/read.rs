@@ -69,6 +69,21 @@ impl Table {
         Ok(table)
     }
 
+    /// A table of these rows alone, or of as many as fit in `bytes`, and one at least.
+    pub fn select(&self, indices: impl Iterator<Item = usize>, bytes: usize) -> Self {
+        let mut table = Self { shapes: self.shapes.clone(), ..Self::default() };
+        for index in indices {
+            table.rows.push((self.rows[index].0, table.words.len() as u32));
+            table.words.extend(self.row(index).1);
+            if 8 * (table.rows.len() + table.words.len()) >= bytes {
+                break;
+            }
+        }
+        table.rows.shrink_to_fit();
+        table.words.shrink_to_fit();
+        table
+    }
+
     pub fn len(&self) -> usize {
         self.rows.len()
     }

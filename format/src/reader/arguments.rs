@@ -1,6 +1,7 @@
 //! Gives a call's words their meaning, by the rules in [`words`](crate::words).
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use xputrace_schema::{
     Answer, Api, Constant, Direction, Enum, Function, Pointee, Repr, Returns, Scalar, Struct,
@@ -17,11 +18,11 @@ const MAX_VALUES: u32 = 1 << 20;
 /// The functions of a trace, and the types that they mention.
 #[derive(Default)]
 pub struct Schema {
-    functions: HashMap<FunctionId, Function>,
-    /// With constants by value. Among equal values the first declared comes first.
-    enums: HashMap<String, Enum>,
-    structs: HashMap<String, Struct>,
-    structs_by_stype: HashMap<(StypeFamily, u32), String>,
+    functions: HashMap<FunctionId, Arc<Function>>,
+    /// With constants by value.
+    enums: HashMap<String, Arc<Enum>>,
+    structs: HashMap<String, Arc<Struct>>,
+    structs_by_stype: HashMap<(StypeFamily, u32), Arc<Struct>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,29 +87,28 @@ pub enum Value<'s> {
 }
 
 impl Schema {
-    pub(super) fn add_function(&mut self, id: FunctionId, function: Function) {
+    pub(super) fn add_function(&mut self, id: FunctionId, function: Arc<Function>) {
         self.functions.insert(id, function);
     }
 
-    pub(super) fn add_enum(&mut self, mut definition: Enum) {
-        definition.constants.sort_by_key(|constant| constant.value);
+    pub(super) fn add_enum(&mut self, definition: Arc<Enum>) {
         self.enums.insert(definition.name.clone(), definition);
     }
 
-    pub(super) fn add_struct(&mut self, definition: Struct) {
+    pub(super) fn add_struct(&mut self, definition: Arc<Struct>) {
         if let Some(stype) = definition.stype {
             let key = (StypeFamily::of(&definition.name), stype);
-            self.structs_by_stype.entry(key).or_insert_with(|| definition.name.clone());
+            self.structs_by_stype.entry(key).or_insert_with(|| definition.clone());
         }
         self.structs.insert(definition.name.clone(), definition);
     }
 
     pub fn function(&self, id: FunctionId) -> Option<&Function> {
-        self.functions.get(&id)
+        self.functions.get(&id).map(Arc::as_ref)
     }
 
     pub fn functions(&self) -> impl Iterator<Item = (FunctionId, &Function)> {
-        self.functions.iter().map(|(id, function)| (*id, function))
+        self.functions.iter().map(|(id, function)| (*id, &**function))
     }
 
     /// A status code by its name, or as a number if it has none.
@@ -327,9 +327,8 @@ impl<'s> Decoder<'s, '_> {
             return Ok(Value::Struct { name: "unknown", fields });
         }
         let key = (self.family, stype as u32);
-        self.fields(
-            self.schema.structs_by_stype.get(&key).ok_or(Malformed("a struct is not defined"))?,
-        )
+        let definition = self.schema.structs_by_stype.get(&key);
+        self.fields(&definition.ok_or(Malformed("a struct is not defined"))?.name)
     }
 
     /// A query's answer, by the type that the constant asked for gives it.

@@ -6,11 +6,21 @@ use crate::{HostNanos, HostTicks};
 /// Pairs this close to a straight line differ from it only by the noise of reading them.
 const TOLERANCE_NANOS: u64 = 500;
 
+/// The kernel steers the calendar's rate by a thousandth at most. More is a step.
+const RAW_NANOS_PER_STEERED_NANO: u64 = 1_000;
+/// Less is the noise of reading the clocks one after another.
+const SMALLEST_STEP_NANOS: u64 = 50_000;
+
 /// Straight lines through the recorded clock pairs: nearly always one.
 #[derive(Clone, Debug)]
 pub struct HostClock {
     /// By their start. There is one at least.
     lines: Vec<Line>,
+    /// The same, at the calendar's rate. They meet the others at the last pair.
+    steered: Vec<Line>,
+    /// Empty, unless `lines` are the steered ones.
+    raw: Vec<Line>,
+    stepped_nanos: u64,
     first: Option<ClockPair>,
     last: Option<ClockPair>,
 }
@@ -40,6 +50,9 @@ impl Default for HostClock {
     fn default() -> Self {
         Self {
             lines: vec![Line { ticks: 0, nanos: 0, nanos_per_tick: 1.0 }],
+            steered: Vec::new(),
+            raw: Vec::new(),
+            stepped_nanos: 0,
             first: None,
             last: None,
         }
@@ -55,7 +68,33 @@ impl HostClock {
         }
         let mut lines = Vec::new();
         fit_lines(&pairs, &mut lines);
-        Self { lines, first: Some(pairs[0]), last: pairs.pop() }
+        let (first, last) = (pairs.first().copied(), pairs.last().copied());
+        let (mut steered, stepped_nanos) = (Vec::new(), steer(&mut pairs));
+        fit_lines(&pairs, &mut steered);
+        Self { lines, steered, raw: Vec::new(), stepped_nanos, first, last }
+    }
+
+    /// Has time run at the calendar's rate from now on, which keeps hosts together over a long
+    /// run. Host time is then the calendar's less a constant, which [`last_pair`](Self::last_pair)
+    /// gives, except that it makes none of the calendar's steps.
+    pub fn follow_calendar(&mut self) {
+        if !self.steered.is_empty() {
+            self.raw = std::mem::replace(&mut self.lines, std::mem::take(&mut self.steered));
+        }
+    }
+
+    /// How far steps took the calendar from where the last setting puts it.
+    pub fn stepped_nanos(&self) -> u64 {
+        self.stepped_nanos
+    }
+
+    /// The host time of a reading of `CLOCK_MONOTONIC_RAW`.
+    #[inline]
+    pub fn nanos_of_raw(&self, raw: HostNanos) -> HostNanos {
+        let Some(later) = self.raw.get(1..) else { return raw };
+        let line = &self.raw[later.partition_point(|line| line.nanos <= raw.0)];
+        let elapsed = raw.0.wrapping_sub(line.nanos) as i64 as f64 / line.nanos_per_tick;
+        self.nanos(HostTicks(line.ticks.saturating_add_signed(elapsed as i64)))
     }
 
     /// False if damage took the clock pairs. Times are then ticks, and must not be shown.
@@ -88,6 +127,26 @@ impl HostClock {
     fn line_at(&self, ticks: HostTicks) -> &Line {
         &self.lines[self.lines[1..].partition_point(|line| line.ticks <= ticks.0)]
     }
+}
+
+/// Moves the host times before the last to the calendar's rate. Returns the steps' largest sum.
+fn steer(pairs: &mut [ClockPair]) -> u64 {
+    let (mut later, mut steps, mut largest) = (pairs[pairs.len() - 1], 0_i64, 0);
+    let mut nanos = later.monotonic_raw.0;
+    for pair in pairs.iter_mut().rev().skip(1) {
+        let raw = later.monotonic_raw.0 - pair.monotonic_raw.0;
+        let gained = later.unix_ns.wrapping_sub(pair.unix_ns).wrapping_sub(raw) as i64;
+        let is_steered = gained.unsigned_abs() <= raw / RAW_NANOS_PER_STEERED_NANO;
+        if !is_steered && gained.unsigned_abs() >= SMALLEST_STEP_NANOS {
+            steps = steps.saturating_add(gained);
+            largest = largest.max(steps.unsigned_abs());
+        }
+        nanos =
+            nanos.saturating_sub(raw.saturating_add_signed(if is_steered { gained } else { 0 }));
+        later = *pair;
+        pair.monotonic_raw = HostNanos(nanos);
+    }
+    largest
 }
 
 fn fit_lines(pairs: &[ClockPair], lines: &mut Vec<Line>) {

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use xputrace_schema::Entry;
-
+use super::shared::{SharedEntries, SharedEntry};
 use super::{HostClock, Schema};
-use crate::note::{ClockPair, Device, Label, Library, Loader, Module, Note, Process, Queue};
+use crate::note::{
+    CalendarError, ClockPair, Device, Label, Library, Loader, Module, Note, Process, Queue,
+};
 use crate::ring::Checkpoint;
 use crate::{DeviceId, FunctionId, HostTicks, LabelId, ModuleId, QueueId, ThreadId, npu};
 
@@ -14,6 +15,8 @@ use crate::{DeviceId, FunctionId, HostTicks, LabelId, ModuleId, QueueId, ThreadI
 pub struct Definitions {
     pub process: Process,
     pub clock: HostClock,
+    /// The worst that was seen. Only ranks ask for it.
+    pub calendar_error: Option<CalendarError>,
     pub schema: Schema,
     pub threads: BTreeMap<ThreadId, String>,
     pub libraries: BTreeSet<Library>,
@@ -35,12 +38,17 @@ pub struct Definitions {
     /// The latest of each ring.
     pub(super) checkpoints: BTreeMap<u32, Checkpoint>,
     clock_pairs: Vec<ClockPair>,
+    shared: SharedEntries,
 }
 
 /// Longer than any command line. Parsing can take sixteen times as much memory.
 const MAX_NOTE_BYTES: usize = 8 << 20;
 
 impl Definitions {
+    pub(super) fn new(shared: &SharedEntries) -> Self {
+        Self { shared: shared.clone(), ..Self::default() }
+    }
+
     pub(super) fn add_note_lines(&mut self, lines: &[u8]) {
         for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
             match (line.len() <= MAX_NOTE_BYTES).then(|| serde_json::from_slice(line)) {
@@ -70,6 +78,9 @@ impl Definitions {
         match note {
             Note::Process(process) => self.process = process,
             Note::Clock(pair) => self.clock_pairs.push(pair),
+            Note::CalendarError(error) => {
+                self.calendar_error = self.calendar_error.max(Some(error))
+            }
             Note::Thread { id, name } => drop(self.threads.insert(id, name)),
             Note::Function { id, line } => self.add_entry(Some(id), &line),
             Note::Type { line } => self.add_entry(None, &line),
@@ -93,10 +104,12 @@ impl Definitions {
     }
 
     fn add_entry(&mut self, id: Option<FunctionId>, line: &str) {
-        match (line.parse(), id) {
-            (Ok(Entry::Function(function)), Some(id)) => self.schema.add_function(id, function),
-            (Ok(Entry::Enum(definition)), None) => self.schema.add_enum(definition),
-            (Ok(Entry::Struct(definition)), None) => self.schema.add_struct(definition),
+        match (self.shared.parse(line), id) {
+            (Some(SharedEntry::Function(function)), Some(id)) => {
+                self.schema.add_function(id, function)
+            }
+            (Some(SharedEntry::Enum(definition)), None) => self.schema.add_enum(definition),
+            (Some(SharedEntry::Struct(definition)), None) => self.schema.add_struct(definition),
             _ => self.bad_notes += 1,
         }
     }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bad_files;
+mod cluster;
 mod common;
 mod device_times;
 mod diff;

@@ -23,22 +23,16 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     super::with_trace(&options.trace, |trace| {
-        let shows_hosts = trace.has_several_hosts();
         super::to_stdout(|out| {
             trace.for_each_event_by_start(|part, event| match options.filter.admits(part, &event) {
-                true => write_line(out, part, event, shows_hosts),
+                true => write_line(out, part, event),
                 false => Ok(()),
             })
         })
     })
 }
 
-fn write_line(
-    out: &mut impl Write,
-    part: &Part,
-    event: HostEvent,
-    shows_host: bool,
-) -> io::Result<()> {
+fn write_line(out: &mut impl Write, part: &Part, event: HostEvent) -> io::Result<()> {
     let (start, end) = match &event {
         HostEvent::Call(call) => (call.start, call.has_returned().then_some(call.end)),
         HostEvent::Stall { start, end } => (*start, Some(*end)),
@@ -51,8 +45,11 @@ fn write_line(
     } else {
         write!(out, "{:>14} ", "?")?;
     }
-    if shows_host {
-        write!(out, "{}:", Escaped(&process.host))?;
+    if let Some(rank) = part.process.rank() {
+        write!(out, "rank {rank} ")?;
+    }
+    if let Some(host) = part.process.shown_host() {
+        write!(out, "{}:", Escaped(host))?;
     }
     let length = end.filter(|_| has_times).map(|end| duration(end.since(start)));
     write!(out, "{}/{} {:>8} ", process.pid, part.thread().0, length.as_deref().unwrap_or("?"))?;

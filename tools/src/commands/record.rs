@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 
 use super::summary;
-use crate::launch::{self, Recording, RecordingOptions, Refusal, TRACER};
+use crate::launch::{self, Ending, Recording, RecordingOptions, Refusal, TRACER};
 use crate::text::say;
 
 /// As shells report them.
@@ -30,7 +30,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let program = Path::new(&options.command[0]);
     let mut command = Command::new(program);
     command.args(&options.command[1..]);
-    let recording = match Recording::begin(&options.recording, program) {
+    let recording = match Recording::begin_or_join(&options.recording, program) {
         Ok(recording) => {
             recording.apply(&mut command, &TRACER.unpack()?)?;
             Some(recording)
@@ -50,15 +50,19 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             return Ok(if is_missing { NOT_FOUND } else { CANNOT_EXECUTE }.into());
         }
     };
-    match recording.map(Recording::finish) {
-        Some(Some(folder)) => {
+    match recording.map_or(Ending::Nothing, Recording::end) {
+        Ending::Trace(folder) => {
             summarise(&folder).unwrap_or_else(|error| say(format_args!("{error:#}")))
         }
-        Some(None) => match launch::obstacle(program) {
+        Ending::NoTrace => match launch::obstacle(program) {
             Some(why) => say(format_args!("{} cannot be traced: {why}", program.display())),
             None => say("there is no trace: no OpenCL or Level Zero call was recorded"),
         },
-        None => {}
+        Ending::Unfinished(folder) => say(format_args!(
+            "once all ranks have ended, see `xputrace summary {}`",
+            folder.display()
+        )),
+        Ending::Nothing => {}
     }
     Ok(launch::end_like(status))
 }

@@ -8,6 +8,7 @@ mod findings;
 mod leaks;
 mod npu;
 mod overview;
+mod ranks;
 mod report;
 mod stack;
 mod tables;
@@ -43,6 +44,7 @@ pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> 
     stack::write(out, &report.processes)?;
     tables::write(out, &report)?;
     report.npu.iter().try_for_each(|npu| npu::text::write(out, npu))?;
+    report.cluster.write(out)?;
     report.overview.write_findings(out)
 }
 

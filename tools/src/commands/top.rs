@@ -56,7 +56,8 @@ fn report(trace: &Trace, raw_now: u64) -> io::Result<(Vec<u8>, bool)> {
     let (mut out, mut is_any_running) = (Vec::new(), false);
     for process in trace.processes() {
         let (is_running, facts) = (live::is_running(process), process.definitions());
-        let (name, pid) = (Escaped(process.program_name()), facts.process.pid);
+        let (name, who) = (Escaped(process.program_name()), process.who());
+        let pid = if who.host.is_some() { who.to_string() } else { who.pid.to_string() };
         is_any_running |= is_running;
         let Some((first, last)) = process.span() else {
             writeln!(out, "{name} ({pid}): no call with a known time")?;

@@ -10,9 +10,11 @@ use std::process::Command;
 use std::{env, io};
 
 use xputrace_format::folder::{self, OUTPUT_VARIABLE, RUN_VARIABLE};
+use xputrace_format::launcher::Rank;
+use xputrace_format::run::{CLAIMS_FOLDER, Run};
 use xputrace_format::settings::Via;
 
-use super::RecordingOptions;
+use super::{Ending, RecordingOptions, ranks};
 
 /// Gives the program a variable's inherited paths, and then `path`.
 pub(super) fn append_to_list(command: &mut Command, variable: &str, path: &Path) {
@@ -38,28 +40,44 @@ pub struct Recording {
     /// As the user knows it.
     folder: PathBuf,
     is_new: bool,
-    run: String,
+    run: Run,
+    rank: Option<Rank>,
     options: RecordingOptions,
 }
 
 impl Recording {
+    /// In one of several ranks it refuses no folder, since that would end the job, and neither
+    /// makes nor removes one: the library does as it would without us.
+    pub fn begin_or_join(options: &RecordingOptions, program: &Path) -> Result<Self, Refusal> {
+        let Some(rank) = Rank::of_this_process().filter(Rank::has_peers) else {
+            return Self::begin(options, program);
+        };
+        let (named, run) = (options.settings.output.clone(), Run::new(Some(&rank)));
+        let folder = named.unwrap_or_else(|| folder::default_name(program, Some(&rank)).into());
+        Ok(Self { folder, is_new: false, run, rank: Some(rank), options: options.clone() })
+    }
+
     /// Makes the folder at once, so that runs which start together get one each.
     pub fn begin(options: &RecordingOptions, program: &Path) -> Result<Self, Refusal> {
         let named = options.settings.output.as_ref();
-        let wanted = named.map_or_else(|| folder::default_name(program).into(), PathBuf::from);
+        let wanted =
+            named.map_or_else(|| folder::default_name(program, None).into(), PathBuf::from);
         let unwritable = |cause| Refusal::Unwritable { folder: wanted.clone(), cause };
         let mut builder = DirBuilder::new();
         builder.mode(0o700);
         let mut recording = Self {
             folder: wanted.clone(),
             is_new: false,
-            run: folder::new_run_id(),
+            run: Run::new(None),
+            rank: None,
             options: options.clone(),
         };
         if named.is_some() {
-            if folder::holds_another_run(&wanted, &recording.run).map_err(unwritable)? {
+            if folder::holds_files_of_another_run(&wanted, &recording.run.id).map_err(unwritable)? {
                 return Err(Refusal::Taken(wanted));
             }
+            // `rm FOLDER/*` leaves them.
+            let _ = fs::remove_dir_all(wanted.join(CLAIMS_FOLDER));
             recording.is_new = !wanted.exists();
             builder.recursive(true).create(&wanted).map_err(unwritable)?;
         } else {
@@ -88,8 +106,15 @@ impl Recording {
             Via::Layer => super::layer::apply(command, tracer)?,
         }
         command.env(OUTPUT_VARIABLE, std::path::absolute(&self.folder)?);
-        command.env(RUN_VARIABLE, &self.run);
+        command.env(RUN_VARIABLE, self.run.to_variable());
         Ok(())
+    }
+
+    pub fn end(self) -> Ending {
+        match &self.rank {
+            Some(rank) => ranks::finish(&self.run, rank, &self.folder),
+            None => self.finish().map_or(Ending::NoTrace, Ending::Trace),
+        }
     }
 
     /// Where the trace is, if there is one. The library moves to a numbered folder if another run
@@ -97,7 +122,7 @@ impl Recording {
     pub fn finish(self) -> Option<PathBuf> {
         let is_ours = |candidate: &PathBuf| {
             folder::trace_files(candidate).is_ok_and(|files| !files.is_empty())
-                && matches!(folder::holds_another_run(candidate, &self.run), Ok(false))
+                && matches!(folder::holds_another_run(candidate, &self.run.id), Ok(false))
         };
         let mut candidates = folder::numbered(&self.folder).take_while(|path| path.exists());
         candidates.find(is_ours)

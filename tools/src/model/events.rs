@@ -114,8 +114,9 @@ impl Batch<'_> {
         })
     }
 
-    /// Its rows by their start. Of two that start together, the enclosing one is first.
-    pub(super) fn rows_by_start(&self) -> Vec<(Time, usize)> {
+    /// Its rows by their start, after the first `skipped`, as far as they fit in `bytes`; and how
+    /// many are left. Of two that start together, the enclosing one is first.
+    pub(super) fn by_start(&self, skipped: usize, bytes: usize) -> (Self, Vec<Time>, usize) {
         let span = |row| match self.events.get(row)? {
             Event::Call(Call { status: None, start, .. }) => Some((start, u64::MAX, row)),
             Event::Call(Call { start, end, .. }) | Event::Stall { start, end } => {
@@ -125,8 +126,11 @@ impl Batch<'_> {
         };
         let mut spans: Vec<_> = (0..self.events.rows()).filter_map(span).collect();
         spans.sort_by_key(|&(start, end, _)| (start, std::cmp::Reverse(end)));
-        let timed = |(start, _, row)| (self.part.process.time(start), row);
-        spans.into_iter().map(timed).collect()
+        let spans = spans.get(skipped..).unwrap_or_default();
+        let events = self.events.select(spans.iter().map(|span| span.2), bytes);
+        let (kept, left) = spans.split_at(events.rows());
+        let starts = kept.iter().map(|span| self.part.process.time(span.0)).collect();
+        (Self { events, part: self.part }, starts, left.len())
     }
 
     #[inline(always)]

@@ -2,12 +2,17 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
+use serde::Serialize;
 use xputrace_format::note::{Category, Device};
-use xputrace_format::{Chunk, Definitions, FunctionId, HostTicks, LabelId, QueueId, TraceFile};
+use xputrace_format::{
+    Chunk, Definitions, FunctionId, HostNanos, HostTicks, LabelId, QueueId, TraceFile,
+};
 
 use super::warnings::Findings;
+use crate::text::Escaped;
 
 /// Nanoseconds since the first call of the trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +30,28 @@ impl Time {
     }
 }
 
+/// What tells a process from the others of its trace.
+#[derive(Serialize)]
+pub struct Who {
+    pub pid: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    /// Absent for a trace of one host and no ranks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+}
+
+impl Display for Who {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.rank.map_or(Ok(()), |rank| write!(f, "rank {rank}, "))?;
+        write!(f, "pid {}", self.pid)?;
+        self.host.as_ref().map_or(Ok(()), |host| write!(f, " on {}", Escaped(host)))
+    }
+}
+
 pub struct Process {
+    /// Its trace has ranks, or several hosts.
+    pub(super) is_of_cluster: bool,
     pub(super) file: TraceFile,
     pub(super) findings: Findings,
     /// What the host's raw clock read at [`Time`] zero.
@@ -45,6 +71,7 @@ impl Process {
             file,
             findings: Findings::default(),
             raw_origin: 0,
+            is_of_cluster: false,
             run_name: None,
         }
     }
@@ -74,12 +101,38 @@ impl Process {
 
     #[inline]
     pub fn time(&self, ticks: HostTicks) -> Time {
-        self.time_of_raw(self.definitions().clock.nanos(ticks).0)
+        self.time_of_nanos(self.definitions().clock.nanos(ticks))
     }
 
     #[inline]
     pub fn time_of_raw(&self, nanos: u64) -> Time {
-        Time((nanos as i64).saturating_sub(self.raw_origin))
+        self.time_of_nanos(self.definitions().clock.nanos_of_raw(HostNanos(nanos)))
+    }
+
+    #[inline]
+    fn time_of_nanos(&self, nanos: HostNanos) -> Time {
+        Time((nanos.0 as i64).saturating_sub(self.raw_origin))
+    }
+
+    /// Nanoseconds since 1970. For a rank they do not depend on what other files were opened.
+    #[inline]
+    pub fn unix_nanos(&self, time: Time) -> Option<i64> {
+        let pair = self.definitions().clock.last_pair()?;
+        let since = time.0.saturating_sub(self.time_of_nanos(pair.monotonic_raw).0);
+        Some((pair.unix_ns as i64).saturating_add(since))
+    }
+
+    pub fn who(&self) -> Who {
+        let host = self.shown_host().map(String::from);
+        Who { pid: self.definitions().process.pid, rank: self.rank(), host }
+    }
+
+    pub fn shown_host(&self) -> Option<&str> {
+        self.is_of_cluster.then_some(&self.definitions().process.host)
+    }
+
+    pub fn rank(&self) -> Option<u32> {
+        self.definitions().process.rank.as_ref().map(|rank| rank.number)
     }
 
     /// From the start of its first call to the end of its last.

@@ -15,7 +15,7 @@ pub use distribution::Distribution;
 pub use series::Series;
 pub use split::{Activity, Split};
 
-use super::{Part, Process, Time, Trace};
+use super::{Lengths, Part, Process, Time, Trace};
 
 #[derive(Default)]
 pub struct Profile {
@@ -24,6 +24,8 @@ pub struct Profile {
     pub commands: BTreeMap<Identity, Commands>,
     pub devices: Vec<DeviceUse>,
     pub split: Split,
+    /// In the trace's order.
+    pub processes: Vec<ProcessTotals>,
     /// In the order of their first calls.
     pub threads: Vec<ThreadCalls>,
     /// The calls that never returned, each with its function.
@@ -35,6 +37,14 @@ pub struct Profile {
     pub span: Option<(Time, Time)>,
     /// The starts of the parts with a call that makes, keeps or frees memory.
     memory_parts: BTreeSet<CallSite>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ProcessTotals {
+    pub calls: u64,
+    pub call_nanos: u64,
+    /// The timed ones.
+    pub commands: Lengths,
 }
 
 impl Profile {

@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use xputrace_format::{FILE_EXTENSION, OpenError, TraceFile, folder};
+use xputrace_format::{FILE_EXTENSION, OpenError, SharedEntries, TraceFile, folder};
 
-use super::Process;
+use super::{Clocks, Process};
 use crate::text::counted;
 
 /// Processes whose clocks differ by more do not share a boot, whatever their hosts are called.
@@ -38,7 +38,7 @@ fn remedy(cause: &OpenError) -> &'static str {
 }
 
 pub struct Trace {
-    /// In the order in which they began. There is one at least.
+    /// By rank, and then in the order in which they began. There is one at least.
     processes: Vec<Process>,
     skipped: Vec<OpenFailure>,
 }
@@ -49,7 +49,8 @@ impl Trace {
         let unreadable =
             |path: &Path, cause| OpenFailure::Unreadable { path: path.to_owned(), cause };
         let paths = files_of(path).map_err(|error| unreadable(path, error.into()))?;
-        let open = |path: &PathBuf| match TraceFile::open(path) {
+        let shared = SharedEntries::default();
+        let open = |path: &PathBuf| match TraceFile::open_sharing(path, &shared) {
             Ok(file) => Ok(Process::new(file)),
             Err(cause) => Err(unreadable(path, cause)),
         };
@@ -64,9 +65,12 @@ impl Trace {
             let first = skipped.into_iter().next();
             return Err(first.unwrap_or_else(|| OpenFailure::NoTrace(path.to_owned())));
         }
-        processes.sort_by_key(|process| process.definitions().process.started_unix_ns);
-        align(&mut processes);
-        Ok(Self { processes, skipped })
+        processes
+            .sort_by_key(|process| (process.rank(), process.definitions().process.started_unix_ns));
+        let mut trace = Self { processes, skipped };
+        let has_several_hosts = trace.has_several_hosts();
+        align(&mut trace.processes, has_several_hosts);
+        Ok(trace)
     }
 
     /// Several runs as one trace, each with a name and a delay in nanoseconds.
@@ -106,6 +110,7 @@ impl Trace {
         if let runs @ 2.. = self.distinct(|process| &process.definitions().process.run) {
             warnings.push(format!("the folder mixes the files of {runs} runs"));
         }
+        warnings.extend(self.clocks().iter().flat_map(Clocks::warnings));
         let mut files_by_warning = BTreeMap::<_, Vec<_>>::new();
         for process in &self.processes {
             for warning in process.findings.warnings(&process.file) {
@@ -137,14 +142,22 @@ fn files_of(path: &Path) -> io::Result<Vec<PathBuf>> {
     }
 }
 
-/// The processes of one host share its raw clock exactly. Hosts are related by the calendar.
-fn align(processes: &mut [Process]) {
+/// The processes of a lone host share its raw clock exactly. Those of several hosts follow the
+/// calendar, as ranks always do, so that a rank's times are the same when its file is read alone.
+fn align(processes: &mut [Process], has_several_hosts: bool) {
+    let is_cluster = has_several_hosts || processes.iter().any(|process| process.rank().is_some());
     let mut epochs_by_host = HashMap::<String, Vec<i64>>::new();
     for process in processes.iter_mut() {
-        let Some(pair) = process.definitions().clock.first_pair() else {
+        process.is_of_cluster = is_cluster;
+        let Some(pair) = process.definitions().clock.last_pair() else {
             continue;
         };
         let own = pair.monotonic_raw.0.wrapping_sub(pair.unix_ns) as i64;
+        if is_cluster {
+            process.file.follow_calendar();
+            process.raw_origin = own;
+            continue;
+        }
         let host = process.definitions().process.host.clone();
         let epochs = epochs_by_host.entry(host).or_default();
         let mut known = epochs.iter().copied();

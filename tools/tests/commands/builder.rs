@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use xputrace_format::launcher::Rank;
 use xputrace_format::note::{self, Category, ClockPair, Device, Label, Note, Queue};
 use xputrace_format::record::{Header, Tag};
 use xputrace_format::{
@@ -11,7 +12,7 @@ use xputrace_format::{
 };
 
 /// 2027-01-02 03:04:05 UTC.
-const UNIX_NANOS: u64 = 1_798_859_045_000_000_000;
+pub const UNIX_NANOS: u64 = 1_798_859_045_000_000_000;
 
 /// A function's id is its place among the functions.
 const SCHEMA: &str = "\
@@ -64,6 +65,10 @@ impl Builder {
     }
 
     pub fn uncalibrated(host: &str, pid: u32) -> Self {
+        Self::uncalibrated_rank(host, pid, None)
+    }
+
+    pub fn uncalibrated_rank(host: &str, pid: u32, rank: Option<Rank>) -> Self {
         let mut builder = Self {
             encoder: Encoder::new().unwrap(),
             carry: Carry::default(),
@@ -76,6 +81,7 @@ impl Builder {
             host: host.into(),
             pid,
             run: "run".into(),
+            rank,
             started_unix_ns: UNIX_NANOS,
             ..Default::default()
         }));

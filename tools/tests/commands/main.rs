@@ -1,6 +1,7 @@
 //! Runs the command on traces that are built record by record.
 
 mod builder;
+mod cluster;
 mod device_time;
 mod diff;
 mod export;

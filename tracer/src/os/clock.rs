@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use xputrace_format::note::ClockPair;
+use xputrace_format::note::{CalendarError, ClockPair};
 use xputrace_format::{HostNanos, HostTicks};
 
 /// Set before the session is published, and so before any time that is recorded.
@@ -39,11 +39,14 @@ fn read(clock: libc::clockid_t) -> u64 {
 }
 
 pub fn pair() -> ClockPair {
-    let attempt = |_| (now().0, read(libc::CLOCK_MONOTONIC_RAW), now().0);
+    let attempt = |_| {
+        let raw = (now().0, read(libc::CLOCK_MONOTONIC_RAW), now().0);
+        (raw, read(libc::CLOCK_REALTIME), now().0)
+    };
     // The narrowest attempt is the one that no interrupt or cache miss delayed.
     let attempts = (0..8).map(attempt);
-    let narrowest = attempts.min_by_key(|(before, _, after)| after.wrapping_sub(*before));
-    let (before, nanos, after) = narrowest.unwrap_or_default();
+    let narrowest = attempts.min_by_key(|((before, ..), _, end)| end.wrapping_sub(*before));
+    let ((before, nanos, after), unix_ns, _) = narrowest.unwrap_or_default();
     ClockPair {
         ticks: HostTicks(if USE_CYCLE_COUNTER.load(Relaxed) {
             before.midpoint(after)
@@ -52,8 +55,19 @@ pub fn pair() -> ClockPair {
         }),
         monotonic_raw: HostNanos(nanos),
         boottime_ns: read(libc::CLOCK_BOOTTIME),
-        unix_ns: read(libc::CLOCK_REALTIME),
+        unix_ns,
     }
+}
+
+pub fn calendar_error() -> Option<CalendarError> {
+    // SAFETY: it holds only numbers.
+    let mut state: libc::timex = unsafe { std::mem::zeroed() };
+    // SAFETY: `state` is valid to write. With no modes, the call changes nothing.
+    let outcome = unsafe { libc::adjtimex(&mut state) };
+    (outcome >= 0).then(|| CalendarError {
+        unsynchronised: outcome == libc::TIME_ERROR,
+        max_error_ns: state.maxerror.unsigned_abs().saturating_mul(1_000),
+    })
 }
 
 /// A time at most some tens of microseconds after now. Many in a row are equal, and so take no

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use serde::Serialize;
 use xputrace_format::note::Category;
 use xputrace_format::schema::Role;
@@ -161,14 +162,25 @@ fn starved_devices(profile: &Profile) -> impl Iterator<Item = Finding> {
             && unknown <= device.commands / 10
             && device.idle_nanos() > device.busy_nanos
     });
-    devices.map(|device| Finding {
+    // A cluster has thousands of one name. The worst stands for them.
+    let by_name = devices.into_group_map_by(|device| &device.name).into_values();
+    let worst = by_name.filter_map(|alike| {
+        Some((*alike.iter().max_by_key(|device| device.idle_nanos())?, alike.len() as u64 - 1))
+    });
+    worst.sorted_by_key(|(device, _)| &device.name).map(|(device, others)| Finding {
         kind: Kind::StarvedDevice,
         count: device.commands,
         cost_ns: device.idle_nanos(),
         text: format!(
-            "A device starved by the host: {} was idle for {:.0}% of the time",
+            "A device starved by the host: {}{} was idle for {:.0}% of the time{}",
             device.name,
+            device.host.as_ref().map_or(String::new(), |host| format!(" on {host}")),
             100.0 * device.idle_nanos() as f64 / device.last.since(device.first) as f64,
+            if others > 0 {
+                format!(", and {others} more of its kind for over half")
+            } else {
+                String::new()
+            },
         ),
         advice: "Submit more at once, or sooner.",
     })

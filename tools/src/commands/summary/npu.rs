@@ -30,7 +30,8 @@ pub struct Report<'t> {
 
 #[derive(Serialize)]
 struct Build<'t> {
-    pid: u32,
+    #[serde(flatten)]
+    process: crate::model::Who,
     /// Compiling or loading.
     build_ns: Option<u64>,
     result: u32,
@@ -219,7 +220,7 @@ impl<'t> Tally<'t> {
 impl<'t> Build<'t> {
     fn of(process: &Process, graph: &'t npu::Graph) -> Self {
         Self {
-            pid: process.definitions().process.pid,
+            process: process.who(),
             build_ns: span(process, graph.start, graph.end)
                 .filter(|_| graph.origin != Origin::Unseen),
             result: graph.result,

@@ -30,6 +30,8 @@ pub struct Overview<'t> {
 #[derive(Serialize)]
 struct Utilisation {
     device: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<String>,
     busy_ns: u64,
     idle_ns: u64,
 }
@@ -63,6 +65,7 @@ impl<'t> Overview<'t> {
             trace.processes().iter().flat_map(|process| process.definitions().resident.values());
         let utilisation = profile.devices.iter().map(|device| Utilisation {
             device: device.name.clone(),
+            host: device.host.clone(),
             busy_ns: device.busy_nanos,
             idle_ns: device.idle_nanos(),
         });
@@ -85,14 +88,24 @@ impl<'t> Overview<'t> {
             cells: [duration(nanos), share(nanos, wall)],
         });
         write_table(out, "Wall time", ["Total", "Share"], rows.collect())?;
-        let rows = self.utilisation.iter().map(|Utilisation { device, busy_ns, idle_ns }| Row {
-            name: device.into(),
-            cells: [
-                duration(*busy_ns),
-                duration(*idle_ns),
-                share(*busy_ns, busy_ns.saturating_add(*idle_ns)),
-            ],
-        });
+        let are_many = self.utilisation.len() > super::stack::MAX_DEVICES;
+        let rows =
+            self.utilisation.chunk_by(|a, b| are_many && a.device == b.device).map(|alike| {
+                let mean = |nanos: fn(&Utilisation) -> u64| {
+                    alike.iter().map(nanos).fold(0, u64::saturating_add) / alike.len() as u64
+                };
+                let (busy, idle) = (mean(|one| one.busy_ns), mean(|one| one.idle_ns));
+                let Utilisation { device, host, .. } = &alike[0];
+                let name = match (alike.len(), host) {
+                    (1, None) => device.into(),
+                    (1, Some(host)) => format!("{device} on {host}").into(),
+                    (count, _) => format!("{device}, mean of {}", grouped(count as u64)).into(),
+                };
+                Row {
+                    name,
+                    cells: [duration(busy), duration(idle), share(busy, busy.saturating_add(idle))],
+                }
+            });
         write_table(out, "Device", ["Busy", "Idle", "Busy share"], rows.collect())?;
         let rows = self.failures.iter().map(|failure| Row {
             name: (&failure.name).into(),

@@ -11,8 +11,9 @@ use xputrace_format::note::{self, Category, Device, Library, Loader};
 use super::facts::{Flow, KernelRow, Memory, MemoryRow, ModuleRow, Modules, Variant};
 use super::npu;
 use super::overview::Overview;
+use super::ranks::Cluster;
 use crate::model::profile::{Calls, Commands, Profile, Series};
-use crate::model::{Lengths, Process, Trace, Untimed};
+use crate::model::{Lengths, Process, Trace, Untimed, Who};
 
 /// Goes up when a field changes its meaning or is removed.
 const JSON_VERSION: u32 = 1;
@@ -34,6 +35,8 @@ pub struct Report<'t> {
     pub overview: Overview<'t>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub npu: Option<npu::Report<'t>>,
+    #[serde(flatten)]
+    pub cluster: Cluster<'t>,
     pub processes: Vec<Stack<'t>>,
     warnings: Vec<String>,
 }
@@ -168,7 +171,8 @@ impl Shortfall<'_> {
 #[derive(Serialize)]
 pub struct Unfinished {
     pub name: String,
-    pub pid: u32,
+    #[serde(flatten)]
+    pub process: Who,
     pub thread: u32,
 }
 
@@ -238,9 +242,10 @@ impl<'t> Report<'t> {
         (self.totals.stalls, self.totals.stall_ns) = (profile.stalls, profile.stall_nanos);
         self.unfinished.extend(profile.unfinished.iter().map(|(site, name)| Unfinished {
             name: name.clone(),
-            pid: trace.processes()[site.process].definitions().process.pid,
+            process: trace.processes()[site.process].who(),
             thread: site.thread.0,
         }));
+        self.cluster = Cluster::of(trace, profile);
         self.overview = Overview::of(trace, profile);
     }
 

@@ -11,7 +11,8 @@ use crate::text::{Escaped, shell_word};
 
 /// A job can have thousands.
 const MAX_PROCESSES: usize = 4;
-const MAX_DEVICES: usize = 16;
+pub const MAX_DEVICES: usize = 16;
+const MAX_VARIABLES: usize = 32;
 
 /// What several processes share is said once.
 pub fn write(out: &mut impl Write, stacks: &[Stack]) -> io::Result<()> {
@@ -31,10 +32,12 @@ pub fn write(out: &mut impl Write, stacks: &[Stack]) -> io::Result<()> {
 
     let devices =
         distinct(stacks.iter().flat_map(|stack| &stack.devices).map(|found| device(found)));
-    for lines in devices.iter().take(MAX_DEVICES) {
+    // Of a cluster's devices, a few show what the others are like.
+    let shown = if devices.len() > MAX_DEVICES { MAX_PROCESSES } else { MAX_DEVICES };
+    for lines in devices.iter().take(shown) {
         entry("Device", lines)?;
     }
-    entry("", &[more(devices.len(), MAX_DEVICES)])?;
+    entry("", &[more(devices.len(), shown)])?;
 
     for loader in distinct(stacks.iter().flat_map(|stack| stack.loaders)) {
         entry("Loader", &[format!("{} {}", loader.name, loader.version)])?;
@@ -43,8 +46,8 @@ pub fn write(out: &mut impl Write, stacks: &[Stack]) -> io::Result<()> {
         entry("Library", &library(found))?;
     }
     let variables = distinct(stacks.iter().flat_map(|stack| &stack.process.environment));
-    let variables = variables.iter().map(|(name, value)| format!("{name}={value}"));
-    entry("Variables", &Vec::from_iter(variables))
+    let shown = variables.iter().take(MAX_VARIABLES).map(|(name, value)| format!("{name}={value}"));
+    entry("Variables", &Vec::from_iter(shown.chain([more(variables.len(), MAX_VARIABLES)])))
 }
 
 fn distinct<T: Clone + Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
@@ -62,9 +65,11 @@ fn program(stack: &Stack) -> Vec<String> {
     let words = words.map(|word| shell_word(word));
     let started = DateTime::from_timestamp_nanos(process.started_unix_ns as i64);
     let started = started.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S %:z");
+    let rank =
+        process.rank.as_ref().map_or(String::new(), |rank| format!("rank {}, ", rank.number));
     let mut lines = vec![
         Vec::from_iter(words).join(" "),
-        format!("pid {} on {}, from {started}", process.pid, process.host),
+        format!("{rank}pid {} on {}, from {started}", process.pid, process.host),
     ];
     if !stack.exited {
         lines

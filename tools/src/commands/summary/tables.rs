@@ -136,7 +136,7 @@ fn write_shortfalls(out: &mut impl Write, report: &Report) -> io::Result<()> {
         writeln!(out, "\nUnfinished: {calls} had not returned")?;
     }
     for call in report.unfinished.iter().take(MAX_UNFINISHED) {
-        writeln!(out, "  {} in thread {} of pid {}", call.name, call.thread, call.pid)?;
+        writeln!(out, "  {} in thread {} of {}", call.name, call.thread, call.process)?;
     }
     if report.unfinished.len() > MAX_UNFINISHED {
         writeln!(out, "  and more, which --json lists")?;

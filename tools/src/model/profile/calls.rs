@@ -68,19 +68,6 @@ impl Calls {
     pub fn failed(&self) -> u64 {
         self.failures.values().fold(0, |sum, failures| sum.saturating_add(failures.count))
     }
-
-    fn merge(&mut self, other: Self) {
-        self.count = self.count.saturating_add(other.count);
-        self.series.merge(&other.series);
-        self.exposed_nanos = self.exposed_nanos.saturating_add(other.exposed_nanos);
-        if let Some((own, other)) = self.exposed.as_mut().zip(other.exposed) {
-            own.merge(&other);
-        }
-        for (result, Failures { count, first }) in other.failures {
-            let own = self.failures.entry(result).or_insert(Failures { count: 0, first });
-            *own = Failures { count: own.count.saturating_add(count), first: own.first.min(first) };
-        }
-    }
 }
 
 /// A call as the order of calls counts it: its function's name and its status, hashed.
@@ -132,20 +119,30 @@ pub struct Habits {
 /// One process's functions.
 struct Functions {
     of_memory: MemoryFunctions,
-    indices: FxHashMap<FunctionId, usize>,
-    called: Vec<Called>,
+    called: FxHashMap<FunctionId, Called>,
 }
 
 struct Called {
-    id: FunctionId,
+    /// In [`ByName::calls`].
+    index: usize,
+    /// Counts the processes that call the function, in the order in which they begin to.
+    caller: usize,
     step: Step,
     is_of_memory: bool,
-    calls: Calls,
+}
+
+/// All processes add to the same, so that a thousand ranks take no more memory than one.
+#[derive(Default)]
+struct ByName {
+    /// Each with its index, and the number of its callers.
+    places: BTreeMap<String, (usize, usize)>,
+    calls: Vec<Calls>,
 }
 
 struct Adder<'a> {
     profile: &'a mut Profile,
     functions: Vec<Functions>,
+    by_name: ByName,
     threads: BTreeMap<(usize, ThreadId), ThreadCalls>,
     splitter: Splitter<'a>,
 }
@@ -154,6 +151,7 @@ pub(super) fn add(profile: &mut Profile, trace: &Trace, busy: &Busy) {
     let mut adder = Adder {
         profile,
         functions: trace.processes().iter().map(Functions::new).collect(),
+        by_name: ByName::default(),
         threads: BTreeMap::new(),
         splitter: Splitter::new(busy),
     };
@@ -170,7 +168,7 @@ pub(super) fn add(profile: &mut Profile, trace: &Trace, busy: &Busy) {
             || group.par_iter().map_init(BatchReader::default, read).collect(),
         );
     }
-    adder.finish(trace);
+    adder.finish();
 }
 
 /// Each with its process, and a time before which no event of it or of a later part starts. The
@@ -198,7 +196,7 @@ impl Adder<'_> {
         let thread = thread.or_insert_with(|| ThreadCalls::new(site(batch.part.start)));
         thread.steps_before.push(thread.steps);
         let profile = &mut *self.profile;
-        let mut touches_memory = false;
+        let (mut touches_memory, mut totals) = (false, profile.processes[index]);
         self.splitter.advance(from);
         for event in batch.events() {
             let call = match event {
@@ -210,9 +208,11 @@ impl Adder<'_> {
                 }
                 HostEvent::Stall { .. } | HostEvent::Loss { .. } => continue,
             };
-            let Called { step, is_of_memory, calls, .. } =
-                self.functions[index].of(process, call.stored.function);
-            touches_memory |= *is_of_memory;
+            let &Called { index: place, caller, step, is_of_memory } =
+                self.functions[index].of(process, call.stored.function, &mut self.by_name);
+            let calls = &mut self.by_name.calls[place];
+            touches_memory |= is_of_memory;
+            totals.calls = totals.calls.saturating_add(call.count());
             calls.count = calls.count.saturating_add(call.count());
             if !call.has_returned() {
                 profile.unfinished.push((site(call.start), call.name().into_owned()));
@@ -234,29 +234,25 @@ impl Adder<'_> {
                 _ => Activity::HostCalls,
             };
             let exposed = self.splitter.add(activity, call.start, call.end).min(lengths.total);
-            calls.series.add(0, lengths);
+            calls.series.add(caller, lengths);
+            totals.call_nanos = totals.call_nanos.saturating_add(lengths.total);
             calls.exposed_nanos = calls.exposed_nanos.saturating_add(exposed);
             if let Some(series) = &mut calls.exposed {
-                series.add(0, Lengths { count: lengths.count, ..Lengths::one(exposed) });
+                series.add(caller, Lengths { count: lengths.count, ..Lengths::one(exposed) });
             }
             if step.is_some() {
                 profile.habits.add(thread, calls.role, lengths.total, exposed);
             }
         }
+        profile.processes[index] = totals;
         profile.memory_parts.extend(touches_memory.then(|| site(batch.part.start)));
     }
 
-    fn finish(self, trace: &Trace) {
+    fn finish(self) {
         let profile = self.profile;
-        for (process, functions) in trace.processes().iter().zip(self.functions) {
-            for Called { id, calls, .. } in functions.called {
-                let name = process.function_name(id);
-                match profile.calls.get_mut(&*name) {
-                    Some(known) => known.merge(calls),
-                    None => _ = profile.calls.insert(name.into_owned(), calls),
-                }
-            }
-        }
+        let ByName { places, calls } = self.by_name;
+        profile.calls =
+            places.into_iter().map(|(name, (at, _))| (name, calls[at].clone())).collect();
         profile.threads = self.threads.into_values().collect();
         profile.threads.sort_by_key(|thread| thread.first);
         profile.unfinished.sort_by_key(|(site, _)| (site.process, site.thread, site.start));
@@ -266,25 +262,26 @@ impl Adder<'_> {
 
 impl Functions {
     fn new(process: &Process) -> Self {
-        Self {
-            of_memory: MemoryFunctions::of(process),
-            indices: FxHashMap::default(),
-            called: Vec::new(),
-        }
+        Self { of_memory: MemoryFunctions::of(process), called: FxHashMap::default() }
     }
 
     #[inline]
-    fn of(&mut self, process: &Process, id: FunctionId) -> &mut Called {
-        let index = *self.indices.entry(id).or_insert_with(|| {
-            self.called.push(Called {
-                id,
-                step: Step::of_function(&process.function_name(id)),
-                is_of_memory: self.of_memory.contains(id),
-                calls: Calls::new(process.definitions().schema.function(id)),
+    fn of(&mut self, process: &Process, id: FunctionId, all: &mut ByName) -> &Called {
+        self.called.entry(id).or_insert_with(|| {
+            let name = process.function_name(id);
+            let step = Step::of_function(&name);
+            let (index, callers) = all.places.entry(name.into_owned()).or_insert_with(|| {
+                all.calls.push(Calls::new(process.definitions().schema.function(id)));
+                (all.calls.len() - 1, 0)
             });
-            self.called.len() - 1
-        });
-        &mut self.called[index]
+            *callers += 1;
+            Called {
+                index: *index,
+                caller: *callers,
+                step,
+                is_of_memory: self.of_memory.contains(id),
+            }
+        })
     }
 }
 

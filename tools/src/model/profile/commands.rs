@@ -9,7 +9,7 @@ use xputrace_format::npu::PartKind;
 use xputrace_format::{LabelId, QueueId, Work};
 
 use super::busy::{Busy, Cover, Intervals};
-use super::{Profile, Series};
+use super::{ProcessTotals, Profile, Series};
 use crate::model::{Lengths, Outcome, Process, Time, Trace, Untimed};
 
 /// A label's further shapes are grouped as one, so that ever-changing sizes take no more memory.
@@ -87,6 +87,8 @@ impl Commands {
 
 pub struct DeviceUse {
     pub name: String,
+    /// If the trace has several.
+    pub host: Option<String>,
     /// The start of its first command, and the end of its last.
     pub first: Time,
     pub last: Time,
@@ -128,23 +130,28 @@ struct Groups<'t> {
 pub(super) fn add(profile: &mut Profile, trace: &Trace) -> Busy {
     let mut groups = Groups::default();
     for (index, process) in trace.processes().iter().enumerate() {
-        groups.add_process(index, process);
+        let commands = groups.add_process(index, process);
+        profile.processes.push(ProcessTotals { commands, ..ProcessTotals::default() });
     }
     let Groups { by_identity, mut commands, by_device, intervals } = groups;
     let take = |(identity, index): (_, usize)| (identity, std::mem::take(&mut commands[index]));
     profile.commands = by_identity.into_iter().map(take).collect();
     let (covers, busy) = intervals.settle(by_device.len());
+    let has_several_hosts = trace.has_several_hosts();
     for (key, index) in by_device {
         if let Some(Cover { first, last, nanos: busy_nanos, intervals: commands }) = covers[index] {
-            let name = key.name.to_owned();
-            profile.devices.push(DeviceUse { name, first, last, busy_nanos, commands });
+            let (name, host) =
+                (key.name.to_owned(), has_several_hosts.then(|| key.host.to_owned()));
+            profile.devices.push(DeviceUse { name, host, first, last, busy_nanos, commands });
         }
     }
     busy
 }
 
 impl<'t> Groups<'t> {
-    fn add_process(&mut self, index: usize, process: &'t Process) {
+    /// Returns the durations of its commands.
+    fn add_process(&mut self, index: usize, process: &'t Process) -> Lengths {
+        let mut all = Lengths::default();
         let mut places = FxHashMap::default();
         let mut layers = FxHashMap::default();
         let mut shapes = FxHashMap::<LabelId, Vec<Work>>::default();
@@ -163,6 +170,7 @@ impl<'t> Groups<'t> {
                 Outcome::Untimed(reason) => *commands.untimed.entry(reason).or_default() += 1,
                 Outcome::Timed { duration, placement } => {
                     commands.series.add(index, Lengths::one(duration));
+                    all.add(Lengths::one(duration));
                     commands.bytes = commands.bytes.saturating_add(found.work.bytes);
                     commands.unplaced += u64::from(placement.is_none());
                     if let Some((placement, device)) = placement.zip(device) {
@@ -180,6 +188,7 @@ impl<'t> Groups<'t> {
             }
             Ok::<_, Infallible>(())
         });
+        all
     }
 
     /// The index of the command's group, and that of its device if it keeps one busy.

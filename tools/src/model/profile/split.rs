@@ -6,6 +6,10 @@ use serde::Serialize;
 
 use super::busy::{Busy, Cursor};
 use crate::model::Time;
+use crate::model::spill::Sorter;
+
+/// Hundreds of threads that run at once leave more spans waiting than this.
+const MAX_UNSORTED: usize = if cfg!(test) { 16 } else { 1 << 19 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,6 +65,8 @@ pub struct Splitter<'b> {
     unsorted: Vec<Span>,
     /// How many spans the last sweep left.
     left: usize,
+    /// Once there have been too many, all further spans wait here for the end.
+    spilled: Option<Sorter<[i64; 4]>>,
 }
 
 impl<'b> Splitter<'b> {
@@ -72,6 +78,7 @@ impl<'b> Splitter<'b> {
             nanos: [0; 3],
             unsorted: Vec::new(),
             left: 0,
+            spilled: None,
         }
     }
 
@@ -89,8 +96,14 @@ impl<'b> Splitter<'b> {
     /// To be told that no span still to come starts before `time`.
     pub fn advance(&mut self, time: Time) {
         // With many threads, sorting what is left for each small addition would be quadratic.
-        if self.unsorted.len() >= 2 * self.left {
+        if self.spilled.is_none() && self.unsorted.len() >= 2 * self.left {
             self.sweep(time);
+        }
+        if self.spilled.is_some() || self.left > MAX_UNSORTED {
+            let spilled = self.spilled.get_or_insert_default();
+            for Span { start, end, idle, rank } in self.unsorted.drain(..) {
+                spilled.push([start.0, end.0, idle as i64, rank as i64]);
+            }
         }
     }
 
@@ -111,6 +124,14 @@ impl<'b> Splitter<'b> {
 
     /// `start` and `end` enclose all calls.
     pub fn finish(mut self, (start, end): (Time, Time)) -> Split {
+        self.advance(Time(i64::MAX));
+        for [start, end, idle, rank] in self.spilled.take().unwrap_or_default().sorted() {
+            let (start, end) = (Time(start), Time(end));
+            self.unsorted.push(Span { start, end, idle: idle as u64, rank: rank as usize });
+            if self.unsorted.len() >= MAX_UNSORTED {
+                self.sweep(start);
+            }
+        }
         self.sweep(Time(i64::MAX));
         let end = end.max(self.busy_end);
         let idle = self.busy.idle(start, end);

@@ -44,7 +44,10 @@ impl Threads {
         if let Some(run) = process.run_name {
             name = format!("{run}: {name}");
         }
-        if shows_host {
+        if let Some(rank) = process.rank() {
+            name += &format!(", rank {rank}");
+        }
+        if shows_host || process.rank().is_some() {
             name += &format!(" on {}", own.host);
         }
         if pid != own.pid {

@@ -14,7 +14,8 @@ const SEARCHED: usize = 1 << 16;
 
 #[derive(Serialize)]
 pub struct Steps<'t> {
-    pub pid: u32,
+    #[serde(flatten)]
+    pub process: crate::model::Who,
     /// The graphs of one step.
     pub sequence: Vec<&'t str>,
     pub count: u64,
@@ -49,7 +50,7 @@ impl<'t> Steps<'t> {
         let seconds = sorted.iter().map(|&nanos| nanos as f64 / 1e9).sum::<f64>();
         let (first, began) = (steps.first()?, inferences[0].submitted);
         Some(Self {
-            pid: process.definitions().process.pid,
+            process: process.who(),
             sequence: sequence.iter().map(|&label| process.label(label).0).collect(),
             count: steps.len() as u64,
             lead_in: first.start as u64,

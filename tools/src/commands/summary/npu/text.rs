@@ -13,6 +13,7 @@ const MAX_DETAILED_GRAPHS: usize = 12;
 const MAX_ARGUMENTS: usize = 6;
 const MAX_LAYERS: usize = 8;
 const MAX_LOG_LINES: usize = 8;
+const MAX_STEPPERS: usize = 4;
 const MAX_STEP_LINES: usize = 8;
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -44,7 +45,11 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             "\nReading layer times took the tracer {time}, which lengthens gaps and steps."
         )?;
     }
-    report.steps.iter().try_for_each(|steps| write_steps(out, steps))
+    report.steps.iter().take(MAX_STEPPERS).try_for_each(|steps| write_steps(out, steps))?;
+    match report.steps.len().saturating_sub(MAX_STEPPERS) {
+        0 => Ok(()),
+        more => writeln!(out, "\nand the steps of {more} more processes, which --json lists"),
+    }
 }
 
 fn time(nanos: Option<u64>) -> String {
@@ -173,8 +178,8 @@ fn write_steps(out: &mut impl Write, steps: &Steps) -> io::Result<()> {
     let size = counted(steps.sequence.len() as u64, "inference");
     writeln!(
         out,
-        "\nSteps: pid {} repeated a sequence of {size} {}",
-        steps.pid,
+        "\nSteps: {} repeated a sequence of {size} {}",
+        steps.process,
         counted(steps.count, "time")
     )?;
     let groups = Vec::from_iter(steps.sequence.chunk_by(|a, b| a == b));
