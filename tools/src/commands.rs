@@ -5,6 +5,7 @@ pub mod demo;
 pub mod diff;
 pub mod export;
 pub mod lib_path;
+pub mod manual;
 pub mod print;
 pub mod record;
 pub mod summary;

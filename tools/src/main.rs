@@ -1,8 +1,9 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
-use xputrace::commands::{compare, demo, diff, export, lib_path, print, record, summary, top};
+use clap::{CommandFactory, Parser};
+use xputrace::commands::*;
 use xputrace::text::say;
 
 /// The exit status of a command that could not do its job.
@@ -29,15 +30,30 @@ enum Command {
     Top(top::Options),
     /// Print the path of libtrace.so, for LD_PRELOAD
     LibPath,
+    /// Print a shell's completions for xputrace
+    Completions { shell: manual::Shell },
+    /// Write a man page for each command
+    ManPages { folder: PathBuf },
     #[command(name = demo::program::SUBCOMMAND, hide = true)]
     DemoProgram(demo::program::Options),
 }
 
 fn main() -> ExitCode {
+    keep_freed_memory();
     run(Command::parse()).unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
         ExitCode::from(TROUBLE)
     })
+}
+
+/// Each chunk is decoded into new buffers, whose pages glibc would return and fault in again.
+fn keep_freed_memory() {
+    for (parameter, bytes) in
+        [(libc::M_MMAP_THRESHOLD, 16 << 20), (libc::M_TRIM_THRESHOLD, 32 << 20)]
+    {
+        // SAFETY: it takes two numbers, and no other thread exists yet.
+        unsafe { libc::mallopt(parameter, bytes) };
+    }
 }
 
 fn run(command: Command) -> Result<ExitCode> {
@@ -51,6 +67,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Compare(options) => return compare::run(&options),
         Command::Top(options) => top::run(&options)?,
         Command::LibPath => lib_path::run()?,
+        Command::Completions { shell } => manual::completions(Command::command(), shell)?,
+        Command::ManPages { folder } => manual::man_pages(Command::command(), &folder)?,
         Command::DemoProgram(options) => demo::program::run(&options)?,
     }
     Ok(ExitCode::SUCCESS)

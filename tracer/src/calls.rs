@@ -45,7 +45,7 @@ pub(crate) struct Context {
     pub route: Option<xputrace_format::note::Route>,
 }
 
-pub(crate) const TABLE: &str = include_str!(concat!(env!("OUT_DIR"), "/whole.table"));
+pub(crate) static TABLE: &str = include_str!(concat!(env!("OUT_DIR"), "/whole.table"));
 
 pub fn name(function: usize) -> &'static CStr {
     CStr::from_bytes_until_nul(&NAMES[usize::from(FUNCTIONS[function].0)..]).unwrap_or_default()

@@ -6,6 +6,7 @@ mod device_time;
 mod diff;
 mod export;
 mod launching;
+mod manual;
 mod reading;
 mod samples;
 
