@@ -22,6 +22,7 @@ pub struct Summary {
 pub struct Totals {
     pub calls: u64,
     pub device_commands: u64,
+    pub device_ns: u64,
     lost_calls: u64,
     untimed_commands: u64,
     pending_commands: u64,

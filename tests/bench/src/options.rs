@@ -51,6 +51,10 @@ pub struct Options {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "all-tests")]
     pub clpeak_tests: Vec<String>,
 
+    /// A Python that has tinygrad, dpnp and intel-opencl-rt, for `opencl-programs`
+    #[arg(long, value_name = "PATH")]
+    pub python: Option<PathBuf>,
+
     /// Where to write traces, on a real disk [default: beside this program]
     #[arg(long, value_name = "DIR")]
     pub scratch: Option<PathBuf>,

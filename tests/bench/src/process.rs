@@ -23,23 +23,30 @@ pub struct Finished {
 
 /// Fails, with the end of the process's stderr, unless the process succeeds.
 pub fn run(command: &mut Command) -> Result<Finished> {
-    let program = command.get_program().display().to_string();
     // Files, because a pipe would need a reader running beside the measured process.
-    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let stdout = tempfile::tempfile()?;
+    let usage = time(command.stdout(stdout.try_clone()?), &[0])?;
+    Ok(Finished { usage, stdout: text_of(stdout)? })
+}
+
+/// The same for any of these statuses, with the output left to the caller.
+pub fn time(command: &mut Command, statuses: &[i32]) -> Result<Usage> {
+    let program = command.get_program().display().to_string();
+    let stderr = tempfile::tempfile()?;
+    command.stdin(Stdio::null()).stderr(stderr.try_clone()?);
 
     let start = Instant::now();
     let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
     let (status, used) = wait_with_usage(child)?;
     let wall = start.elapsed();
 
-    ensure!(status.success(), "{program} ended with {status}: {}", last_lines(&text_of(stderr)?));
-    let usage = Usage {
+    let is_expected = status.code().is_some_and(|code| statuses.contains(&code));
+    ensure!(is_expected, "{program} ended with {status}: {}", last_lines(&text_of(stderr)?));
+    Ok(Usage {
         wall,
         cpu: duration(used.ru_utime) + duration(used.ru_stime),
         peak_resident_bytes: used.ru_maxrss as u64 * 1024,
-    };
-    Ok(Finished { usage, stdout: text_of(stdout)? })
+    })
 }
 
 fn wait_with_usage(child: Child) -> io::Result<(ExitStatus, libc::rusage)> {

@@ -1,9 +1,10 @@
 //! Runs programs under tools, checks what was recorded, and deletes it.
 
 use std::env;
+use std::ffi::OsStr;
 use std::num::NonZeroU32;
 use std::path::{self, Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
@@ -40,6 +41,14 @@ pub struct Recording {
 }
 
 impl Recording {
+    pub fn output(&self) -> &Path {
+        &self.output
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.finished.usage
+    }
+
     pub fn bytes(&self) -> Result<u64> {
         let files = completeness::files_under(&self.output)?;
         files.iter().map(|file| Ok(file.metadata()?.len())).sum()
@@ -129,9 +138,21 @@ impl Runner {
         program: &Path,
         arguments: &[String],
     ) -> Result<Recording> {
+        self.record_with(&[], tool, api, program, arguments)
+    }
+
+    pub fn record_with(
+        &self,
+        variables: &[(&str, PathBuf)],
+        tool: Tool,
+        api: Api,
+        program: &Path,
+        arguments: &[String],
+    ) -> Result<Recording> {
         let folder = TempDir::new_in(self.scratch.path())?;
         let output = folder.path().join("output");
         let mut command = self.command(tool, program, &output)?;
+        command.envs(variables.iter().cloned());
         use_default_settings(&mut command);
         if api == Api::Npu {
             command.env("ZE_SOFTWARE_NPU", "1");
@@ -141,6 +162,26 @@ impl Runner {
         }
         let finished = process::run(command.args(arguments))?;
         Ok(Recording { finished, output, _folder: folder })
+    }
+
+    /// Traces the job once for each rank, one after the other, into one trace.
+    pub fn record_ranks(&self, job: Job, ranks: u32) -> Result<Recording> {
+        let each = format!(
+            r#"for rank in $(seq 0 {}); do PMI_RANK=$rank PMI_SIZE={ranks} "$0" "$@" || exit; done"#,
+            ranks - 1
+        );
+        let program = self.workloads.program(job.api)?.display().to_string();
+        let arguments = [vec!["-c".into(), each, program], job.arguments()].concat();
+        self.record(Tool::Xputrace, job.api, Path::new("sh"), &arguments)
+    }
+
+    /// Runs `xputrace` in an empty folder, and discards what it writes.
+    pub fn time_command(&self, arguments: &[&OsStr]) -> Result<Usage> {
+        let folder = TempDir::new_in(self.scratch.path())?;
+        let mut command = Command::new(self.product.file(product::COMMAND)?);
+        // `diff` gives a verdict by its status.
+        let statuses: &[i32] = if arguments[0] == "diff" { &[0, 2] } else { &[0] };
+        process::time(command.args(arguments).current_dir(&folder).stdout(Stdio::null()), statuses)
     }
 
     pub fn summary_of(&self, job: Job) -> Result<Summary> {

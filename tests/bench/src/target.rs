@@ -30,6 +30,15 @@ pub const CLPEAK_BYTES: Target = at_most("File size", 1.0, "× the budget");
 /// "Flat", with room for the variation between runs: a leak of one byte in 40 calls exceeds it.
 pub const MEMORY_GROWTH: Target = at_most("Growth of peak memory", 2.0, "MiB");
 
+pub const IDLE_START: Target = at_most("Time added with no call", 0.5, "ms");
+pub const START: Target = at_most("Time added with one call", 2.0, "ms");
+pub const LONG_KERNEL_SLOWDOWN: Target = at_most("Time added, with long kernels", 1.0, "%");
+pub const PROGRAM_TIME: Target = at_most("Time added, with short kernels", 0.25, "× the peer's");
+pub const SMALL_TRACE_TIME: Target = at_most("Slowest command on a small trace", 20.0, "ms");
+pub const COMMAND_GROWTH: Target = at_most("Time for ten times the calls", 11.0, "×");
+pub const COMMAND_MEMORY: Target = at_most("Memory of `summary`", 256.0, "MiB");
+pub const SUMMARY_TIME: Target = at_most("Time of `summary`", 1.0, "× the traced thread's");
+
 pub fn clpeak_budget_bytes(calls: u64, device_commands: u64) -> u64 {
     8 * calls + 24 * device_commands
 }

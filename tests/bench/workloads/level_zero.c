@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <level_zero/ze_ddi.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "arguments.h"
 #include "harness.h"
@@ -163,6 +164,82 @@ static uint64_t replay(void *state) {
     return count_batch_of_launches(1);
 }
 
+static void *create_properties(void) {
+    ze_device_properties_t *properties = allocate_zeroed(sizeof *properties);
+    properties->stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES;
+    // The call that opened the device counts too.
+    tally.repeated_calls++;
+    return properties;
+}
+
+// The answer is a struct of 368 bytes, all of which a trace keeps.
+static uint64_t ask_properties(void *properties) {
+    for (int i = 0; i < STEPS_PER_BATCH; i++) {
+        CALL(zeDeviceGetProperties(device, properties));
+    }
+    tally.repeated_calls += STEPS_PER_BATCH;
+    return STEPS_PER_BATCH;
+}
+
+enum { MIXED_KERNELS = 300, MIXED_LAUNCHES = 32 };
+
+struct mixed_loop {
+    struct launch_loop *launches;
+    ze_kernel_handle_t kernels[MIXED_KERNELS];
+    uint64_t step;
+};
+
+static void *create_mixed(void) {
+    struct mixed_loop *loop = allocate_zeroed(sizeof *loop);
+    loop->launches = with_immediate_list(create_launch_loop(false));
+    return loop;
+}
+
+static ze_kernel_handle_t build_kernel(unsigned number) {
+    char name[32], text[64];
+    snprintf(name, sizeof name, "layer_%u", number);
+    ze_module_desc_t module_desc = {
+        .stype = ZE_STRUCTURE_TYPE_MODULE_DESC,
+        .format = ZE_MODULE_FORMAT_NATIVE,
+        .inputSize = snprintf(text, sizeof text, "%s nothing\n", name),
+        .pInputModule = (const uint8_t *)text,
+    };
+    ze_module_handle_t built;
+    CALL(zeModuleCreate(context, device, &module_desc, &built, NULL));
+    ze_kernel_desc_t desc = {.stype = ZE_STRUCTURE_TYPE_KERNEL_DESC, .pKernelName = name};
+    ze_kernel_handle_t kernel;
+    CALL(zeKernelCreate(built, &desc, &kernel));
+    return kernel;
+}
+
+// What the readers are timed on: kernels built at first use, in several shapes, with their
+// arguments, and now and then an allocation, a copy and a wait. Each call is an operation.
+static uint64_t run_mixed(void *state) {
+    struct mixed_loop *loop = state;
+    ze_command_list_handle_t list = loop->launches->list;
+    uint64_t calls_before = tally.calls;
+    for (int i = 0; i < MIXED_LAUNCHES; i++, loop->step++) {
+        unsigned number = loop->step % MIXED_KERNELS;
+        if (loop->kernels[number] == NULL) {
+            loop->kernels[number] = build_kernel(number);
+        }
+        set_arguments(loop->kernels[number], loop->step);
+        const ze_group_count_t groups = {1 + arguments_for(loop->step).rows % 3, 1, 1};
+        CALL(zeCommandListAppendLaunchKernel(list, loop->kernels[number], &groups, NULL, 0, NULL));
+    }
+    ze_host_mem_alloc_desc_t desc = {.stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
+    void *results;
+    CALL(zeMemAllocHost(context, &desc, BUFFER_BYTES, 64, &results));
+    CALL(zeCommandListAppendMemoryCopy(list, results, buffers[0], BUFFER_BYTES,
+                                       loop->launches->batch_done, 0, NULL));
+    CALL(zeEventHostSynchronize(loop->launches->batch_done, UINT64_MAX));
+    CALL(zeEventHostReset(loop->launches->batch_done));
+    CALL(zeMemFree(context, results));
+    tally.repeated_calls += MIXED_LAUNCHES;
+    tally.kernels += MIXED_LAUNCHES + 1;
+    return tally.calls - calls_before;
+}
+
 static void *create_immediate(void) { return with_immediate_list(create_launch_loop(false)); }
 static void *create_timed_immediate(void) { return with_immediate_list(create_launch_loop(true)); }
 static void *create_regular(void) { return with_regular_list(create_launch_loop(false)); }
@@ -172,6 +249,8 @@ const struct mode MODES[] = {
     {"arguments", "zeKernelSetArgumentValue", create_argument_loop, run_argument_batch},
     {"arguments-by-lookup", "zeKernelSetArgumentValue", create_by_lookup, run_argument_batch},
     {"arguments-by-table", "zeKernelSetArgumentValue", create_by_table, run_argument_batch},
+    {"large-answer", "zeDeviceGetProperties", create_properties, ask_properties},
+    {"mixed", "zeCommandListAppendLaunchKernel", create_mixed, run_mixed},
     {"launch", "zeCommandListAppendLaunchKernel", create_immediate, launch_immediately},
     {"launch-self-timed", "zeCommandListAppendLaunchKernel", create_timed_immediate,
      launch_immediately},

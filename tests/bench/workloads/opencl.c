@@ -119,9 +119,27 @@ static uint64_t launch_and_time(void *state) {
     return launches;
 }
 
+enum { ANSWER_BYTES = 8192 };
+
+static void *create_answer(void) {
+    // The call that opened the device counts too.
+    tally.repeated_calls++;
+    return allocate_zeroed(ANSWER_BYTES);
+}
+
+// The answer is a text of some hundred bytes, all of which a trace keeps.
+static uint64_t ask_extensions(void *answer) {
+    for (int i = 0; i < STEPS_PER_BATCH; i++) {
+        CALL(clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, ANSWER_BYTES, answer, NULL));
+    }
+    tally.repeated_calls += STEPS_PER_BATCH;
+    return STEPS_PER_BATCH;
+}
+
 const struct mode MODES[] = {
     {"arguments", "clSetKernelArg", create_argument_loop, run_argument_batch},
     {"arguments-by-lookup", "clSetKernelArg", create_by_lookup, run_argument_batch},
+    {"large-answer", "clGetDeviceInfo", create_answer, ask_extensions},
     {"close", "dlsym", name_close, look_up},
     {"zero_fill", "dlsym", name_zero_fill, look_up},
     {"clBogus", "dlsym", name_bogus, look_up},

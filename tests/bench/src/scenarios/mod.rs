@@ -2,11 +2,14 @@
 
 mod calls;
 mod clpeak;
+mod commands;
 mod launches;
 mod loop_cost;
 mod memory;
 mod npu;
+mod programs;
 mod routes;
+mod scaling;
 mod start;
 mod sustained;
 
@@ -19,9 +22,12 @@ use crate::workload::Api::{self, LevelZero, Npu, OpenCl};
 
 type Measure = fn(&Runner, Api) -> Result<Findings>;
 
-const ALL: [(&str, Api, Measure); 20] = [
+const ALL: &[(&str, Api, Measure)] = &[
     ("opencl-calls", OpenCl, calls::on_one_thread),
     ("opencl-threads", OpenCl, calls::on_many_threads),
+    ("opencl-scaling", OpenCl, scaling::threads),
+    ("opencl-large-arguments", OpenCl, scaling::large_arguments),
+    ("opencl-programs", OpenCl, programs::measure),
     ("opencl-sustained", OpenCl, sustained::measure),
     ("opencl-launches", OpenCl, launches::one_by_one),
     ("opencl-clpeak", OpenCl, clpeak::measure),
@@ -31,6 +37,9 @@ const ALL: [(&str, Api, Measure); 20] = [
     ("opencl-start", OpenCl, start::measure),
     ("level-zero-calls", LevelZero, calls::on_one_thread),
     ("level-zero-threads", LevelZero, calls::on_many_threads),
+    ("level-zero-scaling", LevelZero, scaling::threads),
+    ("level-zero-large-arguments", LevelZero, scaling::large_arguments),
+    ("commands", LevelZero, commands::measure),
     ("level-zero-sustained", LevelZero, sustained::measure),
     ("level-zero-immediate-launches", LevelZero, launches::one_by_one),
     ("level-zero-replayed-launches", LevelZero, launches::replayed),
@@ -68,7 +77,8 @@ pub fn select(words: &[String]) -> Result<Vec<Scenario>> {
         ensure!(is_known, "no scenario's name contains {word}; --list prints the names");
     }
     Ok(ALL
-        .into_iter()
+        .iter()
+        .copied()
         .filter(|(name, ..)| words.is_empty() || words.iter().any(|word| name.contains(word)))
         .map(|(name, api, measure)| Scenario { name, api, measure })
         .collect())

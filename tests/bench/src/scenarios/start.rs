@@ -6,6 +6,7 @@ use super::Findings;
 use crate::markdown::Table;
 use crate::runner::{Run, Runner, interleave};
 use crate::samples::Samples;
+use crate::target::{IDLE_START, START};
 use crate::tool::Tool;
 use crate::workload::{Api, Job};
 
@@ -37,5 +38,7 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
     if api == Api::LevelZero && runner.peer(api, true).is_some() {
         setting += " unitrace does not record that call, so it writes no file.";
     }
-    Ok(Findings { setting, table, verdicts: Vec::new() })
+    let added = |runs: &[Vec<Run>]| Some(millis(&runs[1]).beyond(&millis(&runs[0])).median());
+    let verdicts = vec![IDLE_START.judge(added(&no_call)), START.judge(added(&one_call))];
+    Ok(Findings { setting, table, verdicts })
 }
