@@ -89,6 +89,12 @@ impl EventBatch {
         Ok(Self { table })
     }
 
+    /// Whether an event began before the one before it had ended.
+    pub fn has_nesting(&self) -> bool {
+        let spans = (0..self.rows()).filter_map(|index| self.table.row(index).1.first_chunk());
+        !spans.is_sorted_by(|[_, end], [start, _]| end <= start)
+    }
+
     /// These rows, or as many as fit in `bytes` of memory, and one at least.
     pub fn select(&self, rows: impl Iterator<Item = usize>, bytes: usize) -> Self {
         Self { table: self.table.select(rows, bytes) }

@@ -43,7 +43,9 @@ fn each_command_has_one_flow_that_runs_forwards_from_its_launch() {
     let sandbox = Sandbox::new();
     let export = scenario(&sandbox, "threads", "shared_queue").trace().1.export();
     let mut flows = BTreeMap::<u64, Vec<&Value>>::new();
-    for end in export.events.iter().filter(|event| event["cat"] == "flow") {
+    for end in
+        export.events.iter().filter(|event| event["cat"] == "flow" && event["name"] != "wait")
+    {
         flows.entry(end["id"].as_u64().unwrap()).or_default().push(end);
     }
     let by_start = |category| {

@@ -12,7 +12,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::model::{Process, Trace};
+use crate::model::{Process, Selection, Trace};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -21,6 +21,8 @@ pub struct Options {
     /// The file to write, ending in .json or .json.gz
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 #[derive(Clone, Copy)]
@@ -41,12 +43,17 @@ impl Format {
         }
     }
 
-    fn write(self, trace: &Trace, mut out: impl Write + Send) -> io::Result<()> {
+    fn write(
+        self,
+        trace: &Trace,
+        selection: &Selection,
+        mut out: impl Write + Send,
+    ) -> io::Result<()> {
         match self {
-            Self::Json => json::write(trace, &mut out),
+            Self::Json => json::write(trace, selection, &mut out),
             Self::CompressedJson => {
                 let mut out = GzEncoder::new(out, Compression::new(2));
-                json::write(trace, &mut out)?;
+                json::write(trace, selection, &mut out)?;
                 out.try_finish()
             }
         }
@@ -56,7 +63,9 @@ impl Format {
 pub fn run(options: &Options) -> Result<()> {
     // A mistyped name should not have to wait for a large trace to open.
     check_name(&options.output)?;
-    super::with_trace(&options.trace, |trace| write_file(trace, &options.output))
+    super::with_trace(&options.trace, |trace| {
+        write_part(trace, &options.selection, &options.output)
+    })
 }
 
 pub(super) fn check_name(path: &Path) -> Result<()> {
@@ -64,8 +73,13 @@ pub(super) fn check_name(path: &Path) -> Result<()> {
 }
 
 pub(super) fn write_file(trace: &Trace, path: &Path) -> Result<()> {
+    write_part(trace, &Selection::default(), path)
+}
+
+fn write_part(trace: &Trace, selection: &Selection, path: &Path) -> Result<()> {
     let format = Format::of(path)?;
-    write_whole(path, trace.processes().iter(), |file| format.write(trace, file))
+    selection.check(trace).map_err(anyhow::Error::msg)?;
+    write_whole(path, trace.processes().iter(), |file| format.write(trace, selection, file))
 }
 
 /// The file appears whole or not at all, only its owner can read it, and it replaces no input.

@@ -114,6 +114,11 @@ impl Batch<'_> {
         })
     }
 
+    /// Whether the order in which its events ended is not that of their starts.
+    pub(super) fn has_nesting(&self) -> bool {
+        self.events.has_nesting()
+    }
+
     /// Its rows by their start, after the first `skipped`, as far as they fit in `bytes`; and how
     /// many are left. Of two that start together, the enclosing one is first.
     pub(super) fn by_start(&self, skipped: usize, bytes: usize) -> (Self, Vec<Time>, usize) {

@@ -30,6 +30,22 @@ impl Time {
     }
 }
 
+impl std::str::FromStr for Time {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1e9)];
+        let parse = |(unit, nanos): (&str, f64)| {
+            Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * nanos)
+        };
+        let nanos =
+            units.into_iter().find_map(parse).filter(|nanos| nanos.is_finite() && *nanos >= 0.0);
+        nanos
+            .map(|nanos| Time(nanos.round() as i64))
+            .ok_or("expected a time such as 1.5, 20ms or 300us")
+    }
+}
+
 /// What tells a process from the others of its trace.
 #[derive(Serialize)]
 pub struct Who {

@@ -106,5 +106,5 @@ fn polls_in_a_callback_stay_inside_their_caller() {
     let slices = events(&export(&folder_with([trace])), "X");
     let spans =
         slices.iter().map(|slice| ["ts", "dur"].map(|field| slice[field].as_f64().unwrap()));
-    assert_eq!(Vec::from_iter(spans), [[0.0, 1.0], [3.0, 1.0], [2.0, 3.0]]);
+    assert_eq!(Vec::from_iter(spans), [[0.0, 1.0], [2.0, 3.0], [3.0, 1.0]]);
 }

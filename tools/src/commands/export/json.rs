@@ -4,17 +4,23 @@ use std::io::{self, Write};
 
 use xputrace_format::Value;
 
-use crate::model::timeline::{self, Encoding, Extent, Item, Slice, Track};
-use crate::model::{Time, Trace};
+use crate::model::timeline::{
+    self, Detail, Encoder, Encoding, Extent, Item, Phase, Track, TrackKind,
+};
+use crate::model::{Selection, Time, Trace};
 use crate::text::{Lossless, More, Shown};
 
 /// Readers hold numbers as doubles, so a larger one is written as text.
 const MAX_EXACT: u64 = 1 << 53;
 
-pub fn write(trace: &Trace, out: &mut (impl Write + Send)) -> io::Result<()> {
+pub fn write(
+    trace: &Trace,
+    selection: &Selection,
+    out: &mut (impl Write + Send),
+) -> io::Result<()> {
     out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
     let mut is_first = true;
-    timeline::encode(trace, &Json, |piece| {
+    timeline::encode(trace, selection, &Json, |piece| {
         // Each event brings the comma before it.
         let skips_comma = !piece.is_empty() && std::mem::take(&mut is_first);
         out.write_all(&piece[usize::from(skips_comma)..])
@@ -22,59 +28,101 @@ pub fn write(trace: &Trace, out: &mut (impl Write + Send)) -> io::Result<()> {
     out.write_all(b"\n]}\n")
 }
 
+/// Keeps the text that names the latest track, since the next event is nearly always on it too.
+#[derive(Default)]
+struct JsonEncoder {
+    track: Option<Track>,
+    place: Vec<u8>,
+}
+
 struct Json;
 
 impl Encoding for Json {
-    fn encode(&self, item: Item, out: &mut Vec<u8>) {
+    fn encoder(&self, _: bool) -> Box<dyn Encoder> {
+        Box::<JsonEncoder>::default()
+    }
+}
+
+impl Encoder for JsonEncoder {
+    /// The object of details stays open.
+    fn spell_look(
+        &mut self,
+        category: &'static str,
+        name: &str,
+        details: &[Detail],
+        look: &mut Vec<u8>,
+        _: &mut Vec<u8>,
+    ) {
+        let look = &mut Out(look);
+        look.raw(r#","name":"#).string(name).raw(r#","cat":""#).raw(category);
+        look.raw(r#"","args":{"#).fields(details);
+    }
+
+    fn encode(&mut self, item: Item, out: &mut Vec<u8>) {
         let out = &mut Out(out);
         match item {
             Item::Process { pid, name } => {
-                out.metadata("process_name", Track { pid, tid: pid }, name)
+                self.open(out, r#""M""#, Track { pid, tid: pid }).metadata("process_name", name);
             }
-            Item::Track { track, name } => out.metadata("thread_name", track, name),
-            Item::Slice(slice) => out.slice(&slice),
-            Item::Flow { id, name, from, to } => {
-                // Without `bp`, a flow would end on the next slice and not on the one around it.
-                for (phase, (track, time)) in [(r#""s""#, from), (r#""f","bp":"e""#, to)] {
-                    out.open_event(phase, name, track).raw(r#","cat":"flow","ts":"#).time(time);
-                    out.raw(r#","id":"#).integer(id).raw("}");
+            Item::Track { kind: TrackKind::Counter { .. }, .. } => {}
+            Item::Track { track, full_name, .. } => {
+                self.open(out, r#""M""#, track).metadata("thread_name", full_name);
+            }
+            Item::Slice { track, start, extent, look, details } => {
+                match extent {
+                    Extent::Nanos(nanos) => {
+                        self.open(out, r#""X""#, track).time(start).raw(r#","dur":"#).micros(nanos)
+                    }
+                    Extent::Open => self.open(out, r#""B""#, track).time(start),
+                    Extent::Instant => self.open(out, r#""i","s":"t""#, track).time(start),
+                };
+                out.0.extend_from_slice(look);
+                if !details.is_empty() {
+                    out.raw(if look.ends_with(b"{") { "" } else { "," }).fields(details);
                 }
+                out.raw("}}");
+            }
+            Item::Counter { track, full_name, unit, time, value } => {
+                out.raw(",\n{\"ph\":\"C\",\"pid\":").integer(track.pid).time(time);
+                out.raw(r#","name":"#).string(full_name).raw(r#","args":{"#).string(unit).raw(":");
+                match value as i64 {
+                    whole if whole as f64 == value => out.integer(whole),
+                    _ => out.shown(&Value::Float(value)),
+                };
+                out.raw("}}");
+            }
+            Item::Flow { id, name, phase, track, time } => {
+                // Without `bp`, a flow would end on the next slice and not on the one around it.
+                let phase = if phase == Phase::Leaves { r#""s""# } else { r#""f","bp":"e""# };
+                self.open(out, phase, track).time(time).raw(r#","name":""#).raw(name);
+                out.raw(r#"","cat":"flow","id":"#).integer(id).raw("}");
             }
         }
+    }
+}
+
+impl JsonEncoder {
+    #[inline(always)]
+    fn open<'o, 'b>(&mut self, out: &'o mut Out<'b>, phase: &str, track: Track) -> &'o mut Out<'b> {
+        if self.track.replace(track) != Some(track) {
+            self.place.clear();
+            let place = &mut Out(&mut self.place);
+            place.raw(r#","pid":"#).integer(track.pid).raw(r#","tid":"#).integer(track.tid);
+        }
+        out.raw(",\n{\"ph\":").raw(phase).0.extend_from_slice(&self.place);
+        out
     }
 }
 
 struct Out<'a>(&'a mut Vec<u8>);
 
 impl Out<'_> {
-    fn metadata(&mut self, kind: &str, track: Track, name: &str) {
-        self.open_event(r#""M""#, kind, track).raw(r#","args":{"name":"#).string(name).raw("}}");
+    fn metadata(&mut self, kind: &str, name: &str) {
+        self.raw(r#","name":""#).raw(kind).raw(r#"","args":{"name":"#).string(name).raw("}}");
     }
 
-    fn slice(&mut self, slice: &Slice) {
-        let phase = match slice.extent {
-            Extent::Nanos(_) => r#""X""#,
-            Extent::Open => r#""B""#,
-            Extent::Instant => r#""i","s":"t""#,
-        };
-        self.open_event(phase, slice.name, slice.track);
-        self.raw(r#","cat":""#).raw(slice.category).raw(r#"","ts":"#).time(slice.start);
-        if let Extent::Nanos(nanos) = slice.extent {
-            self.raw(r#","dur":"#).micros(nanos);
-        }
-        self.raw(r#","args":"#).object(slice.details).raw("}");
-    }
-
-    #[inline]
-    fn open_event(&mut self, phase: &str, name: &str, track: Track) -> &mut Self {
-        self.raw(",\n{\"ph\":").raw(phase).raw(r#","name":"#).string(name);
-        self.raw(r#","pid":"#).integer(track.pid).raw(r#","tid":"#).integer(track.tid)
-    }
-
-    fn object(&mut self, fields: &[(&str, Value)]) -> &mut Self {
-        self.sequence(["{", "}"], fields, |out, (name, value)| {
-            out.string(name).raw(":").value(value)
-        })
+    fn fields(&mut self, fields: &[Detail]) -> &mut Self {
+        self.sequence(["", ""], fields, |out, (name, value)| out.string(name).raw(":").value(value))
     }
 
     fn value(&mut self, value: &Value) -> &mut Self {
@@ -87,7 +135,7 @@ impl Out<'_> {
             Value::Text { bytes, omitted } => {
                 self.string(&format!("{}{}", Lossless(bytes), More(*omitted)))
             }
-            Value::Struct { fields, .. } => self.object(fields),
+            Value::Struct { fields, .. } => self.raw("{").fields(fields).raw("}"),
             Value::List { items, omitted } => {
                 let more =
                     (*omitted > 0).then(|| Value::Text { bytes: Vec::new(), omitted: *omitted });
@@ -116,7 +164,7 @@ impl Out<'_> {
     }
 
     fn time(&mut self, time: Time) -> &mut Self {
-        self.micros(time.since(Time(0)))
+        self.raw(r#","ts":"#).micros(time.since(Time(0)))
     }
 
     fn micros(&mut self, nanos: u64) -> &mut Self {

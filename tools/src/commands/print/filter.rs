@@ -13,10 +13,10 @@ pub struct Filter {
     #[arg(short, long, value_name = "ID", value_delimiter = ',')]
     thread: Vec<u32>,
     /// Only what had not ended by this time, such as 1.5 (seconds), 20ms or 300us
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME")]
     from: Option<Time>,
     /// Only what had begun by this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME")]
     to: Option<Time>,
     /// Only calls that take or give this handle or address
     #[arg(long, value_name = "HEX", value_parser = parse_handle)]
@@ -24,18 +24,6 @@ pub struct Filter {
     /// Only calls that failed, or never returned
     #[arg(long)]
     failed: bool,
-}
-
-fn parse_time(text: &str) -> Result<Time, &'static str> {
-    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1e9)];
-    let parse = |(unit, nanos): (&str, f64)| {
-        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * nanos)
-    };
-    let nanos =
-        units.into_iter().find_map(parse).filter(|nanos| nanos.is_finite() && *nanos >= 0.0);
-    nanos
-        .map(|nanos| Time(nanos.round() as i64))
-        .ok_or("expected a time such as 1.5, 20ms or 300us")
 }
 
 fn parse_handle(text: &str) -> Result<u64, &'static str> {

@@ -4,30 +4,53 @@ mod parts;
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use xputrace_format::npu::{Part, PartKind};
-use xputrace_format::{Moment, QueueId, Value, Work};
+use xputrace_format::{LabelId, QueueId, Value, Work};
 
+use super::calls::Calls;
+use super::gauge::Gauge;
 use super::lanes::Lanes;
-use super::{Coverage, Extent, Ids, Item, Slice, Threads, Track};
+use super::{Canvas, Detail, Extent, Place, Slice, Track};
+use crate::model::facts::bytes_per_second;
 use crate::model::{DeviceCommand, Outcome, Placement, Process, Time};
 
-/// Each queue gets this many ids at a time, since viewers order tracks by id.
-const IDS_AT_ONCE: usize = 16;
+const MAX_LOOKS: usize = 1 << 12;
 
-pub struct Queues<'a> {
-    process: &'a Process,
-    threads: &'a Threads,
-    coverage: &'a Coverage,
-    ids: &'a mut Ids,
-    queues: BTreeMap<QueueId, Queue>,
+pub fn draw(canvas: &mut Canvas, calls: &mut Calls) {
+    let (process, output) = (canvas.process, canvas.output);
+    let (queues, looks) = Default::default();
+    let mut own = Queues { process, canvas, queues, looks };
+    // The error is the output's to report.
+    let _ = process.for_each_command_with_parts(|command, parts| {
+        own.add(&command, parts, calls);
+        output.is_open().then_some(()).ok_or(())
+    });
+    for queue in own.queues.values_mut() {
+        queue.draw_counters(Time(i64::MAX), own.canvas);
+    }
 }
 
-#[derive(Default)]
+struct Queues<'a, 'c> {
+    process: &'a Process,
+    canvas: &'a mut Canvas<'c>,
+    queues: BTreeMap<QueueId, Queue>,
+    /// What the executions of a command share, unless its name is filtered out.
+    looks: FxHashMap<(QueueId, LabelId, Work), Option<Look>>,
+}
+
+struct Look {
+    spelled: Vec<u8>,
+    is_copy: bool,
+}
+
 struct Queue {
     lanes: Lanes,
     part_lanes: BTreeMap<PartKind, Lanes>,
-    tids: BTreeMap<Row, u32>,
-    spare_tids: Vec<u32>,
+    tracks: BTreeMap<Row, Track>,
+    /// Commands from their submission to their end.
+    depth: Gauge,
+    bandwidth: Gauge,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,118 +63,139 @@ enum Row {
     NotTimed,
 }
 
-impl<'a> Queues<'a> {
-    pub fn new(
-        process: &'a Process,
-        threads: &'a Threads,
-        coverage: &'a Coverage,
-        ids: &'a mut Ids,
-    ) -> Self {
-        Self { process, threads, coverage, ids, queues: BTreeMap::new() }
+impl Queue {
+    fn new(id: QueueId, canvas: &mut Canvas) -> Self {
+        let (device, name) = (device_track(id, canvas), row_name(canvas.process, id, Row::Lane(0)));
+        let mut gauge = |what, unit| {
+            let order = id.0.saturating_mul(2) | 1;
+            Gauge::new(canvas.counter(Some(device), order, format!("{name}, {what}"), unit))
+        };
+        Self {
+            depth: gauge("depth", "timed commands"),
+            bandwidth: gauge("bandwidth", "bytes/s"),
+            lanes: Lanes::default(),
+            part_lanes: BTreeMap::new(),
+            tracks: [(Row::Lane(0), new_row(id, Row::Lane(0), canvas))].into(),
+        }
     }
 
-    pub fn add(&mut self, found: &DeviceCommand, parts: &[Part], put: &mut impl FnMut(Item)) {
-        let (command, (name, _)) = (found.command, self.process.label(found.command.label));
-        let mut details = Vec::with_capacity(16);
-        details.push(("queue", Value::Unsigned(command.queue.0.into())));
-        details.push(("sequence", Value::Unsigned(command.sequence)));
-        describe_work(found.work, &mut details);
-        super::facts::describe_command(self.process, found, &mut details);
-        if let Some(end) = found.ended_by {
-            let start = self.process.time(command.submitted_by.at);
-            details.push(("timing", Value::Named("bounded by the host")));
-            let slice = self.add_timed(found, start, end.since(start), &details, put);
-            return self.add_parts(parts, slice, put);
-        }
-        let category = match found.outcome {
-            Outcome::Timed { duration, placement: Some(placement) } => {
-                describe_stages(placement, &mut details);
-                let slice = self.add_timed(found, placement.start, duration, &details, put);
-                return self.add_parts(parts, slice, put);
+    fn draw_counters(&mut self, until: Time, canvas: &mut Canvas) {
+        self.depth.draw_until(until, canvas);
+        self.bandwidth.draw_until(until, canvas);
+    }
+}
+
+impl Queues<'_, '_> {
+    fn add(&mut self, found: &DeviceCommand, parts: &[Part], calls: &mut Calls) {
+        let submitted = self.process.time(found.command.submitted_by.at);
+        let (category, why) = match (found.ended_by, found.outcome) {
+            (Some(end), _) => return self.add_timed(found, submitted, end, parts, calls),
+            (_, Outcome::Timed { duration, placement: Some(Placement { start, .. }) }) => {
+                return self.add_timed(found, start, start.plus(duration), parts, calls);
             }
-            Outcome::Timed { duration, placement: None } => {
-                details.push(("duration_ns", Value::Unsigned(duration)));
-                "unplaced"
+            (_, Outcome::Timed { duration, placement: None }) => {
+                ("unplaced", Some(("duration_ns", Value::Unsigned(duration))))
             }
-            Outcome::Untimed(reason) => {
-                details.push(("reason", Value::Named(reason.explanation())));
-                "untimed"
+            (_, Outcome::Untimed(reason)) => {
+                ("untimed", Some(("reason", Value::Named(reason.explanation()))))
             }
-            Outcome::Pending => "pending",
+            (_, Outcome::Pending) => ("pending", None),
         };
-        let track = self.track(command.queue, Row::NotTimed, put);
-        put(Item::Slice(Slice {
+        let mut details = describe(self.process, found);
+        details.push(("sequence", Value::Unsigned(found.command.sequence)));
+        details.extend(why);
+        let track = self.track(found.command.queue, Row::NotTimed);
+        self.canvas.slice(Slice {
             track,
             category,
-            name: &format!("{name} ({category})"),
-            start: self.process.time(command.submitted_by.at),
+            name: &format!("{} ({category})", self.process.label(found.command.label).0),
+            start: submitted,
             extent: Extent::Instant,
             details: &details,
-        }));
+        });
     }
 
     fn add_timed(
         &mut self,
         found: &DeviceCommand,
         start: Time,
-        duration: u64,
-        details: &[(&str, Value)],
-        put: &mut impl FnMut(Item),
-    ) -> (Track, Time, u64) {
-        let command = found.command;
-        let lane = self.queues.entry(command.queue).or_default().lanes.place(start, duration);
-        let track = self.track(
-            command.queue,
-            found.ended_by.map_or(Row::Lane(lane), |_| Row::Bounded(lane)),
-            put,
-        );
-        put(Item::Slice(Slice {
-            track,
-            category: "device",
-            name: self.process.label(command.label).0,
-            start,
-            extent: Extent::Nanos(duration),
-            details,
-        }));
-        for (name, call) in [("append", found.appended_by), ("submit", Some(command.submitted_by))]
-        {
-            if let Some(from) =
-                call.and_then(|call| self.place_of(call)).filter(|from| from.1 <= start)
-            {
-                put(Item::Flow { id: self.ids.flow(), name, from, to: (track, start) });
-            }
+        end: Time,
+        parts: &[Part],
+        calls: &mut Calls,
+    ) {
+        let (process, command, nanos) = (self.process, found.command, end.since(start));
+        if self.looks.len() >= MAX_LOOKS {
+            self.looks.clear();
         }
-        (track, start, duration)
-    }
-
-    /// `None` if the call was lost.
-    fn place_of(&self, Moment { thread, at }: Moment) -> Option<(Track, Time)> {
-        let time = self.process.time(at);
-        (self.coverage.includes(thread, time)).then(|| (self.threads.track(thread), time))
-    }
-
-    /// Names the track at its first use.
-    fn track(&mut self, id: QueueId, row: Row, put: &mut impl FnMut(Item)) -> Track {
-        let (pid, queue) = (self.threads.pid, self.queues.entry(id).or_default());
-        let tid = *queue.tids.entry(row).or_insert_with(|| {
-            if queue.spare_tids.is_empty() {
-                queue.spare_tids.extend((0..IDS_AT_ONCE).map(|_| self.ids.invent()));
-            }
-            let tid = queue.spare_tids.remove(0);
-            put(Item::Track {
-                track: Track { pid, tid },
-                name: &track_name(self.process, id, row),
+        let canvas = &mut *self.canvas;
+        let look =
+            self.looks.entry((command.queue, command.label, found.work)).or_insert_with(|| {
+                let name = process.label(command.label).0;
+                canvas.selection.admits_name(name).then(|| Look {
+                    spelled: canvas.look("device", name, &describe(process, found)),
+                    is_copy: process.facts(command.label).route.is_some(),
+                })
             });
-            tid
-        });
-        Track { pid, tid }
+        let is_copy = match look {
+            Some(look) => look.is_copy,
+            None => process.facts(command.label).route.is_some(),
+        };
+        let rate = is_copy.then(|| bytes_per_second(found.work.bytes, nanos)).flatten();
+
+        let queue = self.queues.entry(command.queue);
+        let queue = queue.or_insert_with(|| Queue::new(command.queue, canvas));
+        let submitted = process.time(command.submitted_by.at);
+        queue.draw_counters(submitted, canvas);
+        queue.depth.add(submitted, end, 1);
+        if let Some(rate) = rate.and_then(|rate| rate.try_into().ok()) {
+            queue.bandwidth.add(start, end, rate);
+        }
+        let Some(look) = look.as_ref().filter(|_| canvas.selection.overlaps(start, end)) else {
+            return;
+        };
+
+        let mut details = Vec::with_capacity(4);
+        details.push(("sequence", Value::Unsigned(command.sequence)));
+        details.extend(rate.map(|rate| ("bytes_per_second", Value::Unsigned(rate))));
+        match found.outcome {
+            Outcome::Timed { placement: Some(placement), .. } => {
+                describe_stages(placement, &mut details);
+            }
+            _ => details.push(("timing", Value::Named("bounded by the host"))),
+        }
+        let lane = queue.lanes.place(start, nanos);
+        let row = found.ended_by.map_or(Row::Lane(lane), |_| Row::Bounded(lane));
+        let track = *queue.tracks.entry(row).or_insert_with(|| new_row(command.queue, row, canvas));
+        calls.draw_until(end, canvas);
+        let (place, extent) = (Place { track, time: start }, Extent::Nanos(nanos));
+        if let Some(shown) = canvas.slice_with_look(place, extent, &look.spelled, &details) {
+            calls.links.connect(found, shown, end, canvas);
+            self.add_parts(parts, (track, start, nanos));
+        }
+    }
+
+    fn queue(&mut self, id: QueueId) -> &mut Queue {
+        self.queues.entry(id).or_insert_with(|| Queue::new(id, self.canvas))
+    }
+
+    fn track(&mut self, id: QueueId, row: Row) -> Track {
+        let queue = self.queues.entry(id).or_insert_with(|| Queue::new(id, self.canvas));
+        *queue.tracks.entry(row).or_insert_with(|| new_row(id, row, self.canvas))
     }
 }
 
-fn track_name(process: &Process, id: QueueId, row: Row) -> String {
+fn device_track(id: QueueId, canvas: &mut Canvas) -> Track {
+    canvas.device(canvas.process.device_of(id).map(|device| device.id))
+}
+
+fn new_row(id: QueueId, row: Row, canvas: &mut Canvas) -> Track {
+    let device = device_track(id, canvas);
+    canvas.track(Some(device), id.0.saturating_mul(2), row_name(canvas.process, id, row))
+}
+
+fn row_name(process: &Process, id: QueueId, row: Row) -> String {
     let queue = process.definitions().queues.get(&id);
     let kind = queue.map_or("queue", |queue| &queue.kind);
-    let device = process.device_of(id).map_or("unknown device", |device| &device.name);
     let row = match row {
         Row::Lane(0) => String::new(),
         Row::Lane(lane) => format!(", lane {}", lane + 1),
@@ -161,8 +205,15 @@ fn track_name(process: &Process, id: QueueId, row: Row) -> String {
         Row::Part(kind, lane) => format!(", {} {}", parts::kind_name(kind), lane + 1),
         Row::NotTimed => ", not timed".into(),
     };
-    // Viewers cut long names short, and devices have long names.
-    format!("{kind} {}{row}: {device}", id.0)
+    format!("{kind} {}{row}", id.0)
+}
+
+/// What does not change from one execution to the next.
+fn describe<'p>(process: &'p Process, found: &DeviceCommand) -> Vec<Detail<'p>> {
+    let mut details = vec![("queue", Value::Unsigned(found.command.queue.0.into()))];
+    describe_work(found.work, &mut details);
+    super::facts::describe_command(process, found.command.label, &mut details);
+    details
 }
 
 fn describe_work(work: Work, details: &mut Vec<(&str, Value)>) {

@@ -1,15 +1,15 @@
 //! The details that explain a command or a build on the timeline.
 
 use xputrace_format::note::Module;
-use xputrace_format::{ModuleId, Value};
+use xputrace_format::{LabelId, ModuleId, Value};
 
-use crate::model::facts::{bytes_per_second, direction, kind_name};
-use crate::model::{DeviceCommand, Outcome, Process};
+use crate::model::Process;
+use crate::model::facts::{direction, kind_name};
 
 type Details<'p> = Vec<(&'p str, Value<'p>)>;
 
-pub fn describe_command<'p>(process: &'p Process, found: &DeviceCommand, out: &mut Details<'p>) {
-    let facts = process.facts(found.command.label);
+pub fn describe_command<'p>(process: &'p Process, label: LabelId, out: &mut Details<'p>) {
+    let facts = process.facts(label);
     if let Some(resources) = facts.resources {
         add_number(out, "simd_width", resources.simd_width);
         add_number(out, "spill_bytes", resources.spill_bytes);
@@ -23,9 +23,6 @@ pub fn describe_command<'p>(process: &'p Process, found: &DeviceCommand, out: &m
         add_text(out, "from", Some(kind_name(route.from)));
         add_text(out, "to", Some(kind_name(route.to)));
         add_text(out, "direction", direction(route));
-        if let Outcome::Timed { duration, .. } = found.outcome {
-            add_number(out, "bytes_per_second", bytes_per_second(found.work.bytes, duration));
-        }
     }
 }
 

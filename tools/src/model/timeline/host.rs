@@ -1,151 +1,189 @@
-//! The tracks of a process's threads, and the calls on them.
+//! The slices on a thread's track.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::Range;
 
-use rangemap::RangeInclusiveSet;
-use xputrace_format::{HostTicks, ModuleId, ThreadId, Value};
+use rustc_hash::FxHashMap;
+use xputrace_format::{FunctionId, HostTicks, ModuleId, ThreadId, Value};
 
-use super::{Extent, Ids, Item, Slice, Track};
-use crate::model::{Batch, HostCall, HostEvent, Process, Time};
+use super::item::Pen;
+use super::links::{Link, Linked};
+use super::{Detail, Extent, Item, Slice, Track};
+use crate::model::{Batch, HostCall, HostEvent, Process, Selection, Time};
+use crate::text::Shown;
 
-pub struct Threads {
-    pub pid: u32,
-    tids: BTreeMap<ThreadId, u32>,
-    /// By the call that made them.
-    builds: BTreeMap<(ThreadId, HostTicks), Vec<ModuleId>>,
-}
+/// More would not stay in the processor's caches.
+const MAX_LOOKS: usize = 1 << 12;
 
-/// The times at which each thread's calls are on the timeline. A flow can start only there.
-#[derive(Default)]
-pub struct Coverage(BTreeMap<ThreadId, RangeInclusiveSet<i64>>);
+/// The modules of a process, by the call that made them.
+pub struct Builds(BTreeMap<(ThreadId, HostTicks), Vec<ModuleId>>);
 
-impl Coverage {
-    pub fn extend(&mut self, (thread, spans): (ThreadId, Vec<RangeInclusive<i64>>)) {
-        self.0.entry(thread).or_default().extend(spans);
-    }
-
-    pub fn includes(&self, thread: ThreadId, time: Time) -> bool {
-        self.0.get(&thread).is_some_and(|spans| spans.contains(&time.0))
-    }
-}
-
-impl Threads {
-    /// Names the process and its threads.
-    pub fn new(
-        process: &Process,
-        shows_host: bool,
-        ids: &mut Ids,
-        mut put: impl FnMut(Item),
-    ) -> Self {
-        let (definitions, own) = (process.definitions(), &process.definitions().process);
-        let pid = ids.claim(own.pid);
-        let mut name = process.program_name().to_owned();
-        if let Some(run) = process.run_name {
-            name = format!("{run}: {name}");
-        }
-        if let Some(rank) = process.rank() {
-            name += &format!(", rank {rank}");
-        }
-        if shows_host || process.rank().is_some() {
-            name += &format!(" on {}", own.host);
-        }
-        if pid != own.pid {
-            name += &format!(" (pid {})", own.pid);
-        }
-        put(Item::Process { pid, name: &name });
-
-        let mut tids = BTreeMap::new();
-        for thread in process.parts().map(|part| part.thread()) {
-            tids.entry(thread).or_insert_with(|| {
-                let tid = if thread.0 == own.pid { pid } else { ids.claim(thread.0) };
-                let mut name =
-                    definitions.threads.get(&thread).map_or("thread", String::as_str).to_owned();
-                if tid != thread.0 {
-                    name += &format!(" (tid {})", thread.0);
-                }
-                put(Item::Track { track: Track { pid, tid }, name: &name });
-                tid
-            });
-        }
+impl Builds {
+    pub fn of(process: &Process) -> Self {
         let mut builds = BTreeMap::<_, Vec<_>>::new();
-        for module in definitions.modules.values() {
+        for module in process.definitions().modules.values() {
             builds.entry((module.thread, module.start)).or_default().push(module.id);
         }
-        Self { pid, tids, builds }
-    }
-
-    /// For a thread that has events.
-    pub fn track(&self, thread: ThreadId) -> Track {
-        Track { pid: self.pid, tid: self.tids[&thread] }
-    }
-
-    /// Returns what the batch adds to the [`Coverage`].
-    pub fn add(
-        &self,
-        batch: &Batch,
-        mut put: impl FnMut(Item),
-    ) -> (ThreadId, Vec<RangeInclusive<i64>>) {
-        let track = self.track(batch.part.thread());
-        let mut put = |category, name: &str, start, extent, details: &[(&str, Value)]| {
-            put(Item::Slice(Slice { track, category, name, start, extent, details }));
-        };
-        let (mut covered, mut starts) = (Vec::new(), None::<RangeInclusive<i64>>);
-        let mut details = Vec::new();
-        for event in batch.events() {
-            match event {
-                HostEvent::Call(call) => {
-                    let extent = match call.has_returned() {
-                        true => Extent::Nanos(call.end.since(call.start)),
-                        false => Extent::Open,
-                    };
-                    describe(&call, &mut details);
-                    if let Some(modules) =
-                        self.builds.get(&(batch.part.thread(), call.stored.start))
-                    {
-                        super::facts::describe_builds(batch.part.process, modules, &mut details);
-                    }
-                    put("api", &call.name(), call.start, extent, &details);
-                    let (first, last) =
-                        starts.map_or((i64::MAX, i64::MIN), RangeInclusive::into_inner);
-                    starts = Some(first.min(call.start.0)..=last.max(call.start.0));
-                }
-                HostEvent::Stall { start, end } => {
-                    put(
-                        "tracer",
-                        "stalled by the tracer",
-                        start,
-                        Extent::Nanos(end.since(start)),
-                        &[],
-                    );
-                }
-                HostEvent::Loss { at, calls, device_records } => {
-                    let details = [
-                        ("calls", Value::Unsigned(calls)),
-                        ("device_records", Value::Unsigned(device_records)),
-                    ];
-                    put("tracer", "records dropped", at, Extent::Instant, &details);
-                    covered.extend(starts.take());
-                }
-            }
-        }
-        covered.extend(starts);
-        (batch.part.thread(), covered)
+        Self(builds)
     }
 }
 
-fn describe<'b>(call: &HostCall<'b>, details: &mut Vec<(&'b str, Value<'b>)>) {
-    details.clear();
-    if let Some(decoded) = call.decode() {
-        let arguments = decoded.arguments.into_iter();
-        details.extend(arguments.map(|argument| (argument.name, argument.value)));
-        details.extend(decoded.returned.map(|value| ("returned", value)));
+pub fn draw(
+    batch: &Batch,
+    track: Track,
+    selection: &Selection,
+    builds: &Builds,
+    pen: &mut Pen,
+) -> Linked {
+    let (process, thread) = (batch.part.process, batch.part.thread());
+    let sorted = batch.has_nesting().then(|| batch.by_start(0, usize::MAX).0);
+    let batch = sorted.as_ref().unwrap_or(batch);
+    let own = builds.0.range((thread, HostTicks(0))..=(thread, HostTicks(u64::MAX)));
+    let is_in_part = |at| (batch.part.start..=batch.part.end).contains(&process.time(at));
+    let mut painter = Painter {
+        process,
+        selection,
+        track,
+        pen,
+        builds: own
+            .filter(|(call, _)| is_in_part(call.1))
+            .map(|(call, ids)| (call.1, ids))
+            .collect(),
+        admitted: FxHashMap::default(),
+        looks: FxHashMap::default(),
+        spelled: Vec::new(),
+        details: Vec::new(),
+        linked: Linked::default(),
+    };
+    batch.events().for_each(|event| painter.event(event));
+    painter.linked
+}
+
+/// What calls with the same arguments and result share. Decoding them is most of the work.
+struct Look {
+    spelled: Range<usize>,
+    /// Each call that is not counts towards a warning.
+    is_decoded: bool,
+    link: Option<Link>,
+    /// The name of the mark on a call that failed.
+    failure: Option<String>,
+}
+
+struct Painter<'b> {
+    process: &'b Process,
+    selection: &'b Selection,
+    track: Track,
+    pen: &'b mut Pen,
+    builds: BTreeMap<HostTicks, &'b Vec<ModuleId>>,
+    admitted: FxHashMap<FunctionId, bool>,
+    looks: FxHashMap<(FunctionId, Option<u32>, &'b [u64]), Look>,
+    spelled: Vec<u8>,
+    details: Vec<Detail<'b>>,
+    linked: Linked,
+}
+
+impl<'b> Painter<'b> {
+    #[inline]
+    fn event(&mut self, event: HostEvent<'b>) {
+        match event {
+            HostEvent::Call(call) => self.call(&call),
+            HostEvent::Stall { start, end } => {
+                let extent = Extent::Nanos(end.since(start));
+                self.slice("tracer", "stalled by the tracer", start, extent, &[]);
+            }
+            HostEvent::Loss { at, calls, device_records } => {
+                let details = [
+                    ("calls", Value::Unsigned(calls)),
+                    ("device_records", Value::Unsigned(device_records)),
+                ];
+                self.slice("tracer", "records dropped", at, Extent::Instant, &details);
+            }
+        }
     }
-    details.extend(call.status().map(|status| ("result", status)));
-    if !call.has_returned() {
-        details.push(("unfinished", Value::Bool(true)));
+
+    /// The filter on names is the caller's to apply.
+    fn slice(
+        &mut self,
+        category: &'static str,
+        name: &str,
+        start: Time,
+        extent: Extent,
+        details: &[Detail],
+    ) {
+        if self.selection.overlaps(start, extent.end(start)) {
+            self.pen.slice(Slice { track: self.track, category, name, start, extent, details });
+        }
     }
-    if call.count() > 1 {
-        details.push(("polls", Value::Unsigned(call.count())));
+
+    #[inline]
+    fn call(&mut self, call: &HostCall<'b>) {
+        let (track, start, function) = (self.track, call.start, call.stored.function);
+        let extent = match call.has_returned() {
+            true => Extent::Nanos(call.end.since(start)),
+            false => Extent::Open,
+        };
+        if !self.selection.overlaps(start, extent.end(start)) {
+            return;
+        }
+        let key = (function, call.stored.status, call.stored.arguments);
+        let look = match self.looks.get(&key) {
+            Some(look) if look.is_decoded => look,
+            _ => {
+                let admit = || self.selection.admits_function(self.process, function);
+                if !*self.admitted.entry(function).or_insert_with(admit) {
+                    return;
+                }
+                let look = self.look(call);
+                self.looks.entry(key).insert_entry(look).into_mut()
+            }
+        };
+        self.details.clear();
+        if call.count() > 1 {
+            self.details.push(("polls", Value::Unsigned(call.count())));
+        }
+        if let Some(modules) = self.builds.get(&call.stored.start) {
+            super::facts::describe_builds(self.process, modules, &mut self.details);
+        }
+        let (spelled, details) = (&self.spelled[look.spelled.clone()], &self.details);
+        self.pen.put(Item::Slice { track, start, extent, look: spelled, details });
+        if let Some(link) = &look.link {
+            self.linked.add(link, call);
+        }
+        if let Some(name) = &look.failure {
+            let (category, extent) = ("failure", Extent::Instant);
+            let start = start.plus(call.end.since(start) / 2);
+            self.pen.slice(Slice { track, category, name, start, extent, details: &[] });
+        }
+    }
+
+    fn look(&mut self, call: &HostCall<'b>) -> Look {
+        if self.looks.len() >= MAX_LOOKS {
+            self.looks.clear();
+            self.spelled.clear();
+        }
+        let details = &mut self.details;
+        details.clear();
+        let decoded = call.decode();
+        let is_decoded = decoded.is_some();
+        if let Some(decoded) = decoded {
+            let arguments = decoded.arguments.into_iter();
+            details.extend(arguments.map(|argument| (argument.name, argument.value)));
+            details.extend(decoded.returned.map(|value| ("returned", value)));
+        }
+        let link = Link::of(self.process, call, details);
+        details.extend(call.status().map(|status| ("result", status)));
+        if !call.has_returned() {
+            details.push(("unfinished", Value::Bool(true)));
+        }
+        let failure = self.process.is_failure(&call.stored).then(|| call.status()).flatten();
+        details.extend(failure.as_ref().map(|_| ("failed", Value::Bool(true))));
+        let first = self.spelled.len();
+        self.pen.spell_look("api", &call.name(), details, &mut self.spelled);
+        Look {
+            spelled: first..self.spelled.len(),
+            is_decoded,
+            link,
+            failure: failure.map(|status| format!("failed: {}", Shown(&status))),
+        }
     }
 }

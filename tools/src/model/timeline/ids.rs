@@ -2,6 +2,7 @@
 //! keeps its own when it runs another program.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 /// Above every id that Linux gives out.
 const FIRST_INVENTED: u32 = 10_000_000;
@@ -16,12 +17,17 @@ pub struct Ids {
 impl Ids {
     /// For a process or thread: its own id, if that is still free.
     pub fn claim(&mut self, id: u32) -> u32 {
-        if (1..FIRST_INVENTED).contains(&id) && self.taken.insert(id) { id } else { self.invent() }
+        if (1..FIRST_INVENTED).contains(&id) && self.taken.insert(id) {
+            id
+        } else {
+            self.invent(1).start
+        }
     }
 
-    pub fn invent(&mut self) -> u32 {
-        self.invented += 1;
-        FIRST_INVENTED + self.invented
+    pub fn invent(&mut self, count: u32) -> Range<u32> {
+        let first = FIRST_INVENTED + self.invented + 1;
+        self.invented += count;
+        first..first + count
     }
 
     pub fn flow(&mut self) -> u64 {

@@ -35,7 +35,8 @@ impl Lanes {
 impl Lane {
     fn try_take(&mut self, span: &Range<Time>) -> bool {
         let next = self.taken.partition_point(|taken| taken.end <= span.start);
-        let has_room = self.taken.get(next).is_none_or(|taken| span.end <= taken.start);
+        // A viewer would take this slice's end for that of one which starts there and came before.
+        let has_room = self.taken.get(next).is_none_or(|taken| span.end < taken.start);
         if span.start < self.horizon || !has_room {
             return false;
         }
@@ -57,9 +58,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slices_that_abut_share_a_lane_in_any_order() {
+    fn slices_that_abut_share_a_lane_only_from_left_to_right() {
         let mut lanes = Lanes::default();
-        let placed = [(20, 10), (0, 10), (10, 10), (15, 10)]
+        let placed = [(30, 10), (0, 10), (10, 10), (20, 10)]
             .map(|(start, nanos)| lanes.place(Time(start), nanos));
         assert_eq!(placed, [0, 0, 0, 1]);
     }

@@ -3,7 +3,7 @@
 use xputrace_format::Value;
 use xputrace_format::npu::{Part, PartKind};
 
-use super::{Extent, Item, Queues, Row, Slice, Track};
+use super::{Extent, Queues, Row, Slice, Track};
 use crate::model::Time;
 
 pub fn kind_name(kind: PartKind) -> &'static str {
@@ -16,14 +16,9 @@ pub fn kind_name(kind: PartKind) -> &'static str {
     }
 }
 
-impl Queues<'_> {
+impl Queues<'_, '_> {
     /// Layers nest in the inference, unless they overlap. Those, and tasks, go on rows below it.
-    pub(super) fn add_parts(
-        &mut self,
-        parts: &[Part],
-        (own, start, nanos): (Track, Time, u64),
-        put: &mut impl FnMut(Item),
-    ) {
+    pub(super) fn add_parts(&mut self, parts: &[Part], (own, start, nanos): (Track, Time, u64)) {
         let is_shown = |part: &&Part| part.kind != PartKind::Reading && part.duration_ns > 0;
         let mut parts = Vec::from_iter(parts.iter().filter(is_shown));
         parts.sort_by_key(|part| part.offset_ns);
@@ -35,9 +30,9 @@ impl Queues<'_> {
                 nested_until = end;
                 own
             } else {
-                let lanes = self.queues.entry(part.queue).or_default().part_lanes.entry(part.kind);
+                let lanes = self.queue(part.queue).part_lanes.entry(part.kind);
                 let lane = lanes.or_default().place(start, part.duration_ns);
-                self.track(part.queue, Row::Part(part.kind, lane), put)
+                self.track(part.queue, Row::Part(part.kind, lane))
             };
             let operation = self.process.label(part.operation).0;
             let mut details = vec![
@@ -52,14 +47,14 @@ impl Queues<'_> {
                 ),
                 false => details.push(("engine", Value::Named(kind_name(part.kind)))),
             }
-            put(Item::Slice(Slice {
+            self.canvas.slice_of_any_name(Slice {
                 track,
                 category: if is_layer { "layer" } else { "task" },
                 name: self.process.label(part.name).0,
                 start,
                 extent: Extent::Nanos(part.duration_ns),
                 details: &details,
-            }));
+            });
         }
     }
 }

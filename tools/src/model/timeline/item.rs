@@ -1,0 +1,173 @@
+//! What a timeline is made of, and what a file format must do to spell it.
+
+use xputrace_format::Value;
+
+use crate::model::Time;
+
+/// Both numbers are unique in a timeline. They are the system's own wherever that is possible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Track {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TrackKind {
+    Thread,
+    /// It holds slices, other tracks, or both.
+    Row,
+    Counter {
+        unit: &'static str,
+    },
+}
+
+pub type Detail<'a> = (&'a str, Value<'a>);
+
+/// Two on one track either nest or do not overlap. Where two start together, or one starts as the
+/// other ends, they must be drawn from the outside in and from left to right.
+pub struct Slice<'a> {
+    pub track: Track,
+    pub category: &'static str,
+    pub name: &'a str,
+    pub start: Time,
+    pub extent: Extent,
+    pub details: &'a [Detail<'a>],
+}
+
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Nanos(u64),
+    /// It had not ended when the trace did.
+    Open,
+    /// A mark, with no length.
+    Instant,
+}
+
+impl Extent {
+    #[inline]
+    pub fn end(self, start: Time) -> Time {
+        match self {
+            Self::Nanos(nanos) => start.plus(nanos),
+            Self::Open => Time(i64::MAX),
+            Self::Instant => start,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Leaves,
+    Arrives,
+}
+
+/// A track is named before it is used, and after its parent.
+pub enum Item<'a> {
+    Process {
+        pid: u32,
+        name: &'a str,
+    },
+    Track {
+        track: Track,
+        kind: TrackKind,
+        /// `None` is the process.
+        parent: Option<Track>,
+        /// Siblings are shown from the lowest up.
+        order: u32,
+        name: &'a str,
+        /// With those of its ancestors, for a format whose tracks do not nest.
+        full_name: &'a str,
+    },
+    Slice {
+        track: Track,
+        start: Time,
+        extent: Extent,
+        /// From [`Encoder::spell_look`].
+        look: &'a [u8],
+        /// Those that follow the look's.
+        details: &'a [Detail<'a>],
+    },
+    /// The value holds until the track's next.
+    Counter {
+        track: Track,
+        full_name: &'a str,
+        unit: &'static str,
+        time: Time,
+        value: f64,
+    },
+    /// One end of a flow, on the innermost slice at that place, which has been encoded.
+    Flow {
+        id: u64,
+        name: &'static str,
+        phase: Phase,
+        track: Track,
+        time: Time,
+    },
+}
+
+pub trait Encoding: Sync {
+    /// The bytes of a `lasting` encoder may have those of others between them. There is one such
+    /// at a time.
+    fn encoder(&self, lasting: bool) -> Box<dyn Encoder>;
+}
+
+pub trait Encoder {
+    /// Appends to `look` what many slices have in common, which only this encoder can use.
+    fn spell_look(
+        &mut self,
+        category: &'static str,
+        name: &str,
+        details: &[Detail],
+        look: &mut Vec<u8>,
+        out: &mut Vec<u8>,
+    );
+
+    fn encode(&mut self, item: Item, out: &mut Vec<u8>);
+
+    /// Writes what it has held back.
+    fn flush(&mut self, _out: &mut Vec<u8>) {}
+}
+
+/// An encoder, with what it has written.
+pub struct Pen {
+    encoder: Box<dyn Encoder>,
+    out: Vec<u8>,
+    look: Vec<u8>,
+}
+
+impl Pen {
+    pub fn new(encoder: Box<dyn Encoder>, out: Vec<u8>) -> Self {
+        Self { encoder, out, look: Vec::new() }
+    }
+
+    pub fn spell_look(
+        &mut self,
+        category: &'static str,
+        name: &str,
+        details: &[Detail],
+        look: &mut Vec<u8>,
+    ) {
+        self.encoder.spell_look(category, name, details, look, &mut self.out);
+    }
+
+    #[inline]
+    pub fn put(&mut self, item: Item) {
+        self.encoder.encode(item, &mut self.out);
+    }
+
+    pub fn slice(&mut self, Slice { track, category, name, start, extent, details }: Slice) {
+        self.look.clear();
+        self.encoder.spell_look(category, name, details, &mut self.look, &mut self.out);
+        let slice = Item::Slice { track, start, extent, look: &self.look, details: &[] };
+        self.encoder.encode(slice, &mut self.out);
+    }
+
+    pub fn written(&self) -> usize {
+        self.out.len()
+    }
+
+    /// Gives what it has written, and goes on in `empty`.
+    pub fn take(&mut self, empty: Vec<u8>) -> Vec<u8> {
+        self.encoder.flush(&mut self.out);
+        std::mem::replace(&mut self.out, empty)
+    }
+}

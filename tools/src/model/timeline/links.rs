@@ -1,0 +1,253 @@
+//! Finds the calls that a device command has flows with: those that appended and submitted it, and
+//! the wait that it ended. It remembers only the latest, which are the ones that work is about.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use xputrace_format::schema::Role;
+use xputrace_format::{Moment, ThreadId, Value};
+
+use super::{Canvas, Detail, Extent, Place, Slice, Track};
+use crate::model::{DeviceCommand, HostCall, Process, Time};
+
+/// For all threads together.
+const MAX_SUBMISSIONS: usize = 1 << 20;
+const MAX_WAITS: usize = 1 << 17;
+const MAX_APPENDS: usize = 1 << 16;
+/// Work can seem to end this long after the wait for it, from errors in relating clocks.
+const SLACK_NANOS: u64 = 5_000;
+
+/// The arguments with the event or fence that a submission signals.
+const SIGNALS: &[&str] = &["event", "hSignalEvent", "hFence"];
+/// The arguments with the queue, events or fence that a wait is for.
+const AWAITED: &[&str] =
+    &["command_queue", "event_list", "hCommandList", "hCommandQueue", "hEvent", "hFence"];
+
+/// What a call with certain arguments has to do with device work.
+pub struct Link {
+    /// If it submits or appends: what it signals, or zero.
+    signal: Option<u64>,
+    /// If it waits: for which handles. With none, it waits for what it submits.
+    awaited: Option<Arc<[u64]>>,
+}
+
+impl Link {
+    pub fn of(process: &Process, call: &HostCall, arguments: &[Detail]) -> Option<Self> {
+        let role = process.definitions().schema.function(call.stored.function)?.role;
+        let handles = |names: &'static [&str]| {
+            let named = arguments.iter().filter(move |(name, _)| names.contains(name));
+            let values = named.flat_map(|(_, value)| match value {
+                Value::List { items, .. } => &items[..],
+                value => std::slice::from_ref(value),
+            });
+            values.filter_map(|value| match *value {
+                Value::Handle(handle @ 1..) => Some(handle),
+                _ => None,
+            })
+        };
+        let blocks =
+            |(name, value): &Detail| name.starts_with("blocking") && *value == Value::Bool(true);
+        let has_succeeded = call.stored.status == Some(0);
+        match role {
+            Role::Submit => Some(Self {
+                signal: Some(handles(SIGNALS).next().unwrap_or(0)),
+                awaited: (has_succeeded && arguments.iter().any(blocks)).then(Arc::default),
+            }),
+            Role::Wait if has_succeeded => {
+                Some(Self { signal: None, awaited: Some(handles(AWAITED).collect()) })
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Submission {
+    start: Time,
+    signal: u64,
+}
+
+struct Wait {
+    start: Time,
+    end: Time,
+    awaited: Arc<[u64]>,
+    /// The last instant of the last command that ended in it.
+    ended_by: Option<Place>,
+}
+
+/// The linked calls of one part.
+#[derive(Default)]
+pub struct Linked {
+    submissions: Vec<Submission>,
+    waits: Vec<Wait>,
+}
+
+impl Linked {
+    #[inline]
+    pub fn add(&mut self, link: &Link, call: &HostCall) {
+        let (start, end) = (call.start, call.end);
+        // A flow cannot be bound to a slice that has no length.
+        if start < end || !call.has_returned() {
+            self.submissions.extend(link.signal.map(|signal| Submission { start, signal }));
+            let wait = |awaited| Wait { start, end, awaited, ended_by: None };
+            self.waits.extend(link.awaited.clone().map(wait));
+        }
+    }
+}
+
+/// Items by a time, which are mostly looked for in that order.
+struct Recent<T> {
+    items: VecDeque<T>,
+    hint: usize,
+}
+
+impl<T> Recent<T> {
+    fn new() -> Self {
+        Self { items: VecDeque::new(), hint: 0 }
+    }
+
+    fn extend(&mut self, items: Vec<T>, time_of: impl Fn(&T) -> Time) {
+        for item in items {
+            let time = time_of(&item);
+            match self.items.back() {
+                Some(last) if time_of(last) > time => {
+                    self.items.insert(self.items.partition_point(|it| time_of(it) <= time), item);
+                }
+                _ => self.items.push_back(item),
+            }
+        }
+    }
+
+    /// The index of the first that is not `early`.
+    fn find(&mut self, is_early: impl Fn(&T) -> bool) -> usize {
+        let is_it = |&index: &usize| {
+            (index == 0 || self.items.get(index - 1).is_some_and(&is_early))
+                && !self.items.get(index).is_some_and(&is_early)
+        };
+        let near = (self.hint..self.hint + 2).find(is_it);
+        self.hint = near.unwrap_or_else(|| self.items.partition_point(&is_early));
+        self.hint
+    }
+}
+
+struct Thread {
+    track: Track,
+    submissions: Recent<Submission>,
+    waits: Recent<Wait>,
+}
+
+#[derive(Default)]
+pub struct Links {
+    threads: BTreeMap<ThreadId, Thread>,
+    /// How many submissions, and waits, each part added to its thread. The oldest is first.
+    added: [VecDeque<(ThreadId, usize)>; 2],
+    totals: [usize; 2],
+    /// A list can be executed long after it was made.
+    appends: FxHashMap<Moment, (Place, u64)>,
+}
+
+impl Links {
+    pub fn add(&mut self, id: ThreadId, track: Track, linked: Linked, canvas: &mut Canvas) {
+        let counts = [linked.submissions.len(), linked.waits.len()];
+        if counts == [0, 0] {
+            return;
+        }
+        for (kind, most) in [MAX_SUBMISSIONS, MAX_WAITS].into_iter().enumerate() {
+            self.totals[kind] += counts[kind];
+            while self.totals[kind] > most
+                && let Some((id, count)) = self.added[kind].pop_front()
+                && let Some(thread) = self.threads.get_mut(&id)
+            {
+                self.totals[kind] -= count;
+                match kind {
+                    0 => drop(thread.submissions.items.drain(..count)),
+                    _ => thread.draw_waits(count, canvas),
+                }
+            }
+            self.added[kind].extend((counts[kind] > 0).then_some((id, counts[kind])));
+        }
+        let new = || Thread { track, submissions: Recent::new(), waits: Recent::new() };
+        let thread = self.threads.entry(id).or_insert_with(new);
+        thread.submissions.extend(linked.submissions, |submission| submission.start);
+        thread.waits.extend(linked.waits, |wait| wait.end);
+    }
+
+    /// Draws the flows of the command that has just been drawn at `shown`, or notes them for later.
+    pub fn connect(&mut self, found: &DeviceCommand, shown: Place, end: Time, canvas: &mut Canvas) {
+        let (process, command) = (canvas.process, found.command);
+        let submitted = process.time(command.submitted_by.at);
+        let submit = self.submission(command.submitted_by.thread, submitted);
+        let append = found.appended_by.and_then(|call| self.append(call, process));
+        if let Some((append, _)) = append {
+            canvas.flow("append", append, submit.map_or(shown, |(submit, _)| submit));
+        }
+        if let Some((submit, _)) = submit {
+            canvas.flow("submit", submit, shown);
+        }
+
+        let queue = process.definitions().queues.get(&command.queue).map(|queue| queue.handle);
+        let own = [queue, submit.map(|call| call.1), append.map(|call| call.1)];
+        let last = Place { time: Time(end.0 - 1), ..shown };
+        for (&id, thread) in self.threads.iter_mut().filter(|_| shown.time < end) {
+            let first = thread.waits.find(|wait| wait.end.plus(SLACK_NANOS) < end);
+            for wait in thread.waits.items.range_mut(first..).take_while(|wait| wait.start < end) {
+                let is_for_it = match &*wait.awaited {
+                    [] => (id, wait.start) == (command.submitted_by.thread, submitted),
+                    handles => handles.iter().any(|&handle| own.contains(&Some(handle))),
+                };
+                if is_for_it && submitted <= wait.start {
+                    wait.ended_by = wait.ended_by.filter(|it| it.time > last.time).or(Some(last));
+                    break;
+                }
+            }
+        }
+    }
+
+    pub fn finish(&mut self, canvas: &mut Canvas) {
+        for thread in self.threads.values_mut() {
+            thread.draw_waits(thread.waits.items.len(), canvas);
+        }
+    }
+
+    /// The call's place, and what it signals.
+    fn submission(&mut self, thread: ThreadId, time: Time) -> Option<(Place, u64)> {
+        let Thread { track, submissions, .. } = self.threads.get_mut(&thread)?;
+        let index = submissions.find(|submission| submission.start < time);
+        let found = submissions.items.get(index).filter(|found| found.start == time)?;
+        Some((Place { track: *track, time }, found.signal))
+    }
+
+    fn append(&mut self, call: Moment, process: &Process) -> Option<(Place, u64)> {
+        self.appends.get(&call).copied().or_else(|| {
+            let found = self.submission(call.thread, process.time(call.at))?;
+            if self.appends.len() >= MAX_APPENDS {
+                self.appends.clear();
+            }
+            self.appends.insert(call, found);
+            Some(found)
+        })
+    }
+}
+
+impl Thread {
+    /// Viewers draw a flow to the start of a slice, so it ends on a mark at the end of the wait.
+    fn draw_waits(&mut self, count: usize, canvas: &mut Canvas) {
+        for wait in self.waits.items.drain(..count) {
+            let Some(work) = wait.ended_by else { continue };
+            let mark = Slice {
+                track: self.track,
+                category: "wait",
+                name: "work done",
+                start: Time(wait.end.0 - 1),
+                extent: Extent::Instant,
+                details: &[],
+            };
+            if work.time <= mark.start
+                && let Some(mark) = canvas.slice_of_any_name(mark)
+            {
+                canvas.flow("wait", work, mark);
+            }
+        }
+    }
+}
