@@ -3,18 +3,18 @@
 //! The bytes are the transfer's only from its end until the program learns of that end. So they are
 //! hashed when the command is collected, and each call that can tell of an end collects first.
 
+mod area;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use xputrace_format::note::{Category, MemoryKind};
 use xputrace_format::{Checksum, DeviceRecord, HostTicks, Moment, ThreadId};
-use xxhash_rust::xxh3::Xxh3;
 
+pub(crate) use self::area::Area;
 use crate::calls::Context;
 use crate::guard::guarded;
-use crate::os::memory;
 use crate::recorder::record_device;
 use crate::session::Session;
 use crate::sync::Lock;
@@ -22,7 +22,6 @@ use crate::timing::Effort;
 
 /// Commands in a Level Zero list can run again at any time, so only the oldest are forgotten.
 const MAX_TARGETS: usize = 1 << 16;
-const PIECE_BYTES: usize = 256 << 10;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
@@ -40,10 +39,15 @@ struct Targets {
     hashed: u64,
 }
 
-struct Target {
-    memory: Range<usize>,
-    /// False if the memory may hold something else by the time that it is read.
-    is_reliable: bool,
+#[derive(Clone, Copy)]
+enum Target {
+    /// A map whose call has yet to return the address.
+    Mapping,
+    Known {
+        area: Area,
+        /// False if the memory may hold something else by the time that it is read.
+        is_reliable: bool,
+    },
 }
 
 pub(crate) fn read_setting() {
@@ -64,29 +68,47 @@ fn with_targets<T>(work: impl FnOnce(&mut Targets) -> T) -> Option<T> {
     guarded(|| work(&mut session.checksums.0.lock()))
 }
 
-/// Before the call. With no `bytes`, the transfer is only counted.
+impl Targets {
+    fn distrust(&mut self, is_spoilt: impl Fn(Area) -> bool) {
+        for key in &self.awaited {
+            if let Some(Target::Known { area, is_reliable }) = self.all.get_mut(key) {
+                *is_reliable &= !is_spoilt(*area);
+            }
+        }
+    }
+
+    fn add(&mut self, key: Key, target: Target) {
+        if self.all.len() == MAX_TARGETS {
+            self.all.pop_first().map(|(oldest, _)| self.awaited.remove(&oldest));
+        }
+        self.all.insert(key, target);
+        self.awaited.insert(key);
+    }
+}
+
+/// Before a copy or a read.
 #[cold]
-pub(crate) fn expect(context: Context, address: *mut c_void, bytes: u64) {
+pub(crate) fn expect(context: Context, area: impl FnOnce() -> Area) {
     let is_on_host = |kind| matches!(kind, MemoryKind::Plain | MemoryKind::Host);
     if context.route.is_some_and(|route| !is_on_host(route.to) || route.from == MemoryKind::Plain) {
         return;
     }
-    let memory = address as usize..(address as usize).saturating_add(bytes as usize);
-    with_targets(|Targets { all, awaited, .. }| {
-        for earlier in &*awaited {
-            let overlaps = |target: &&mut Target| {
-                target.memory.start < memory.end && memory.start < target.memory.end
-            };
-            if let Some(target) = all.get_mut(earlier).filter(overlaps) {
-                target.is_reliable = false;
-            }
-        }
-        if all.len() == MAX_TARGETS {
-            all.pop_first().map(|(oldest, _)| awaited.remove(&oldest));
-        }
-        all.insert(key(context.call.moment()), Target { is_reliable: !memory.is_empty(), memory });
-        awaited.insert(key(context.call.moment()));
+    let area = guarded(area).unwrap_or_default();
+    with_targets(|targets| {
+        targets.distrust(|earlier| earlier.may_overlap(area));
+        targets.add(key(context.call.moment()), Target::Known { area, is_reliable: true });
     });
+}
+
+/// Before a map for reading that does not block.
+#[cold]
+pub(crate) fn expect_map(context: Context) {
+    with_targets(|targets| targets.add(key(context.call.moment()), Target::Mapping));
+}
+
+#[cold]
+pub(crate) fn unmapping(address: *const c_void) {
+    with_targets(|targets| targets.distrust(|area| area.may_overlap(Area::plain(address, 1))));
 }
 
 #[cold]
@@ -98,24 +120,29 @@ pub(crate) fn refused(context: Context) {
 /// A callback tells the program of an end behind our back.
 #[cold]
 pub(crate) fn distrust_awaited() {
-    with_targets(|Targets { all, awaited, .. }| {
-        for key in &*awaited {
-            all.entry(*key).and_modify(|target| target.is_reliable = false);
-        }
-    });
+    with_targets(|targets| targets.distrust(|_| true));
 }
 
-/// After a map for reading. Its address is known only now, which is too late unless it blocked.
+/// After a map for reading. The program does not know the address yet, so nothing has changed the
+/// bytes of a map that has ended.
 #[cold]
-pub(crate) fn mapped(context: Context, address: u64, bytes: u64, has_blocked: bool) {
+pub(crate) fn mapped(context: Context, area: impl FnOnce() -> Area) {
+    let (key, area) = (key(context.call.moment()), guarded(area).unwrap_or_default());
+    let has_ended = with_targets(|targets| match targets.all.remove(&key) {
+        Some(Target::Mapping) => {
+            targets.add(key, Target::Known { area, is_reliable: true });
+            false
+        }
+        _ => true,
+    });
     guarded(|| {
-        let memory = address as usize..(address as usize).saturating_add(bytes as usize);
+        has_ended.filter(|&has_ended| has_ended)?;
         record_device(&DeviceRecord::Checksum(Checksum {
             submitted_by: context.call.moment(),
             sequence: 0,
             label: Session::existing()?.timing.command_label(context, Category::Transfer),
-            bytes,
-            hash: has_blocked.then(|| hash(memory)).flatten(),
+            bytes: area.bytes(),
+            hash: area.hash(),
         }));
         Some(())
     });
@@ -131,20 +158,22 @@ pub(crate) fn observe(record: DeviceRecord) {
     };
     let key = key(appended_by.unwrap_or(command.submitted_by));
     let checksum = with_targets(|targets| {
-        let Target { memory, is_reliable } = targets.all.get(&key)?;
-        let checksum = Checksum {
-            submitted_by: command.submitted_by,
-            sequence: command.sequence,
-            label: command.label,
-            bytes: memory.len() as u64,
-            hash: (has_ended && *is_reliable).then(|| hash(memory.clone())).flatten(),
-        };
+        let target = *targets.all.get(&key)?;
         targets.hashed += 1;
         targets.awaited.remove(&key);
         if key.0 == command.submitted_by.at {
             targets.all.remove(&key);
         }
-        Some(checksum)
+        let Target::Known { area, is_reliable } = target else {
+            return None;
+        };
+        Some(Checksum {
+            submitted_by: command.submitted_by,
+            sequence: command.sequence,
+            label: command.label,
+            bytes: area.bytes(),
+            hash: (has_ended && is_reliable).then(|| area.hash()).flatten(),
+        })
     });
     checksum.flatten().inspect(|&checksum| record_device(&DeviceRecord::Checksum(checksum)));
 }
@@ -161,14 +190,4 @@ pub(crate) fn catch_up(effort: Effort) {
             break;
         }
     }
-}
-
-/// `None` if the program has unmapped the memory.
-fn hash(range: Range<usize>) -> Option<u64> {
-    let (mut hasher, mut buffer) = (Box::new(Xxh3::new()), vec![0; PIECE_BYTES.min(range.len())]);
-    for start in range.clone().step_by(PIECE_BYTES) {
-        let piece = &mut buffer[..PIECE_BYTES.min(range.end - start)];
-        memory::read_checked(start, piece).then(|| hasher.update(piece))?;
-    }
-    Some(hasher.digest())
 }

@@ -149,6 +149,24 @@ fn opencl_results_are_hashed_before_the_program_can_change_them() {
 }
 
 #[test]
+fn rectangles_images_and_maps_are_hashed_without_the_bytes_between_their_rows() {
+    let sandbox = Sandbox::new();
+    let program = client("diff_shapes").opencl().level_zero().build();
+    let record = |name: &str, value: &str| {
+        let mut command = sandbox.xputrace();
+        command.software_driver();
+        command.args(["record", "--checksums", "-o", name]).arg(&program).arg(value).succeed();
+        sandbox.path().join(name)
+    };
+    let old = record("old", "1");
+    let counts = |new| {
+        let contents = diff(&sandbox, [&old, &new])["behaviour"]["contents"].take();
+        ["compared", "different", "unchecked"].map(|name| contents[name].as_u64().unwrap())
+    };
+    assert_eq!([counts(record("same", "1")), counts(record("other", "2"))], [[6, 0, 0], [6, 6, 0]]);
+}
+
+#[test]
 fn a_browser_shows_the_page_and_takes_no_markup_from_a_trace() {
     let sandbox = Sandbox::new();
     let options = ("PLANT_OPTIONS", "</p><img src=x><script>document.body.remove()</script>");

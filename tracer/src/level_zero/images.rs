@@ -11,15 +11,25 @@ use crate::Handle;
 pub(super) struct Image {
     /// Zero for a media format, whose planes differ.
     pixel_bytes: u64,
-    pixels: u64,
+    pixels: [u64; 3],
 }
 
 impl Image {
     /// Of a region, or else of the whole image.
     pub fn bytes(self, region: Option<&ze_image_region_t>) -> u64 {
-        let pixels = region.map(|region| volume([region.width, region.height, region.depth]));
-        pixels.unwrap_or(self.pixels).saturating_mul(self.pixel_bytes)
+        let region = region.map(|region| [region.width, region.height, region.depth]);
+        self.sides(region).into_iter().fold(1, u64::saturating_mul)
     }
+
+    /// Bytes, rows and slices.
+    fn sides(self, region: Option<[u32; 3]>) -> [u64; 3] {
+        let [width, height, depth] = region.map_or(self.pixels, |sides| sides.map(u64::from));
+        [width.saturating_mul(self.pixel_bytes), height.max(1), depth.max(1)]
+    }
+}
+
+pub fn sides(image: Handle, region: Option<[u32; 3]>) -> Option<[u64; 3]> {
+    with_state(|state, _| Some(state.images.get(&image)?.sides(region)))
 }
 
 /// A side that is not used may be given as zero.
@@ -31,15 +41,15 @@ pub unsafe fn created(desc: *const c_void, image: Handle) {
     with_state(|state, _| {
         // SAFETY: the call succeeded.
         let desc = unsafe { desc.cast::<ze_image_desc_t>().as_ref() }?;
-        let rows = volume(match desc.type_ {
-            ZE_IMAGE_TYPE_1DARRAY => [1, 1, desc.arraylevels],
-            ZE_IMAGE_TYPE_2D => [1, desc.height, 1],
-            ZE_IMAGE_TYPE_2DARRAY => [1, desc.height, desc.arraylevels],
-            ZE_IMAGE_TYPE_3D => [1, desc.height, desc.depth],
-            _ => [1; 3],
-        });
+        let [rows, slices] = match desc.type_ {
+            ZE_IMAGE_TYPE_1DARRAY => [desc.arraylevels, 1],
+            ZE_IMAGE_TYPE_2D => [desc.height, 1],
+            ZE_IMAGE_TYPE_2DARRAY => [desc.height, desc.arraylevels],
+            ZE_IMAGE_TYPE_3D => [desc.height, desc.depth],
+            _ => [1; 2],
+        };
         let (pixel_bytes, pixels) =
-            (pixel_bytes(desc.format.layout), rows.saturating_mul(desc.width));
+            (pixel_bytes(desc.format.layout), [desc.width, rows.into(), slices.into()]);
         state.images.insert(image, Image { pixel_bytes, pixels })
     });
 }
