@@ -30,7 +30,7 @@ fn main() -> io::Result<()> {
 
     let exited = [facts(), vec![json!({"note": "end", "at": 900_000})]].concat();
     let loss = record(Tag::Loss, 0, &[2, 1]);
-    let records = [calls(), device_records(), loss, open_wait()].concat();
+    let records = [calls(), ranges(), device_records(), loss, open_wait()].concat();
     write_file(&folder.join("exited.xtrace"), process(1, None), &exited, &records)?;
 
     write_file(&folder.join("killed.xtrace"), process(2, None), &[], &[])?;
@@ -107,6 +107,9 @@ fn facts() -> Vec<Value> {
             "arguments": [{"name": "x", "shape": [1, 3], "precision": "FP16"}],
         }),
         json!({"note": "graph_initialized", "label": 3, "start": 1100, "end": 1200}),
+        json!({"note": "range_name", "id": 1, "domain": "sample", "name": "step"}),
+        json!({"note": "binary", "id": 1, "path": "/bin/sample", "build_id": "0123"}),
+        json!({"note": "call_stack", "id": 1, "frames": [[1, 4096]], "is_cut": false}),
         json!({"note": "resident", "samples": [[1000, 4096], [800_000, 8192]]}),
         json!({"note": "problem", "text": "this trace is invented"}),
     ]
@@ -129,6 +132,21 @@ fn calls() -> Vec<u64> {
     let plain = [call(FLUSH, 1000, Tag::Exit, 0), call(FLUSH, 2000, Tag::Exit, -36_i32 as u32)];
     let polls = [3000, 4000, 5000].map(|start| call(POLL, start, Tag::PollExit, 1));
     [plain.concat(), polls.concat(), record(Tag::Stall, 0, &[6000, 7000])].concat()
+}
+
+/// A range around a call with a stack, a mark, a lone end, and a lone begin.
+fn ranges() -> Vec<u64> {
+    let records = [
+        record(Tag::RangeBegin, 1, &[7100, 0]),
+        record(Tag::Enter, FLUSH, &[7200, 16]),
+        record(Tag::Stack, 1, &[]),
+        record(Tag::Exit, 0, &[7300]),
+        record(Tag::RangeEnd, 1, &[7100, 7400, 0]),
+        record(Tag::RangeBegin, 1, &[7500]),
+        record(Tag::RangeEnd, 1, &[950, 7600, THREAD.into()]),
+        record(Tag::RangeBegin, 1, &[7700, 0]),
+    ];
+    records.concat()
 }
 
 fn open_wait() -> Vec<u64> {

@@ -1,5 +1,7 @@
 //! Turns ring records into chunks: pairs each entry with its exit, and folds runs of polls.
 
+mod ranges;
+
 use std::io;
 
 use crate::chunk::{self, ChunkHeader, Origin, Packer};
@@ -18,10 +20,13 @@ const MAX_ABANDONED: usize = 64;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Carry {
     thread: ThreadId,
-    /// The `Enter` records of the calls that have not returned, outermost first. An `Awaited` record
-    /// may follow each.
+    /// The `Enter` records of the calls that have not returned, outermost first. A `Stack` and an
+    /// `Awaited` record may follow each.
     open: Vec<Vec<u64>>,
     polls: Option<Run>,
+    /// The open ranges that began inside a call: the start of each, and of that call. They only
+    /// tell whether a range nests, so a checkpoint does without them.
+    ranges_in_calls: Vec<(u64, u64)>,
     /// The latest time that the ring has shown.
     now: u64,
 }
@@ -71,10 +76,22 @@ impl Carry {
     }
 }
 
+/// An open call's entry, its stack, and its `Awaited` record.
+fn split_open(records: &[u64]) -> (&[u64], Option<u64>, &[u64]) {
+    match records.split_at(Header(records[0]).words()) {
+        (enter, [stack, awaited @ ..]) if Header(*stack).is(Tag::Stack) => {
+            (enter, Some(Header(*stack).payload().into()), awaited)
+        }
+        (enter, awaited) => (enter, None, awaited),
+    }
+}
+
 pub struct Encoder {
     events: TableWriter,
     device_records: TableWriter,
     notes: Vec<u8>,
+    /// The ranges that began in this chunk, and have not ended in it.
+    begins: Vec<ranges::Begin>,
     /// The start of the chunk's first event, from which gaps count.
     origin: u64,
     previous_end: u64,
@@ -91,6 +108,7 @@ impl Encoder {
             events: TableWriter::new(),
             device_records: TableWriter::new(),
             notes: Vec::new(),
+            begins: Vec::new(),
             origin: 0,
             previous_end: 0,
             earliest: 0,
@@ -102,7 +120,10 @@ impl Encoder {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.events.is_empty() && self.device_records.is_empty() && self.notes.is_empty()
+        self.events.is_empty()
+            && self.device_records.is_empty()
+            && self.notes.is_empty()
+            && self.begins.is_empty()
     }
 
     pub fn add_note(&mut self, note: &Note) {
@@ -162,7 +183,7 @@ impl Encoder {
                     Some((exit, exit_body, after))
                         if exit.is(Tag::Exit) || exit.is(Tag::PollExit) =>
                     {
-                        self.add_call(carry, header, body, exit, exit_body)?;
+                        self.add_call(carry, (header, body), (exit, exit_body), None)?;
                         after
                     }
                     _ => {
@@ -173,6 +194,10 @@ impl Encoder {
                 continue;
             } else if header.is(Tag::Device) && !body.is_empty() {
                 rest = self.add_device_records(rest, beyond);
+                continue;
+            } else if header.is(Tag::RangeBegin) || header.is(Tag::RangeEnd) {
+                self.add_range(carry, header, body)?;
+                rest = after;
                 continue;
             } else if header.is(Tag::Thread) {
                 self.close(carry);
@@ -238,10 +263,9 @@ impl Encoder {
     fn add_call(
         &mut self,
         carry: &mut Carry,
-        enter: Header,
-        enter_body: &[u64],
-        exit: Header,
-        exit_body: &[u64],
+        (enter, enter_body): (Header, &[u64]),
+        (exit, exit_body): (Header, &[u64]),
+        stack: Option<u64>,
     ) -> Result<(), Malformed> {
         let ([start, inputs @ ..], [end, outputs @ ..]) = (enter_body, exit_body) else {
             return Err(CUT_SHORT);
@@ -249,14 +273,23 @@ impl Encoder {
         let (function, status) = (enter.payload(), u64::from(exit.payload()));
         // A thread that moves to another core can see the counter step back by a few ticks.
         let (start, end) = (*start, *end.max(start));
-        if exit.is(Tag::PollExit) && inputs.len() + outputs.len() <= MAX_POLL_WORDS {
+        if exit.is(Tag::PollExit)
+            && stack.is_none()
+            && inputs.len() + outputs.len() <= MAX_POLL_WORDS
+        {
             self.add_poll(carry, function, [start, end, status], inputs, outputs);
         } else {
             if carry.polls.is_some() {
                 self.end_polls(carry);
             }
             let [gap, duration] = self.span(start, end);
-            self.events.push(event::CALL, function, 3, [&[gap, duration, status], inputs, outputs]);
+            let (times, stack) = ([gap, duration, status], stack.as_slice());
+            self.events.push(
+                event::CALL,
+                function,
+                3 + stack.len(),
+                [&times, stack, inputs, outputs],
+            );
         }
         Ok(())
     }
@@ -314,12 +347,15 @@ impl Encoder {
                     self.abandon(carry, carry.open.len() - abandoned);
                 }
                 if let Some(records) = abandoned.and_then(|_| carry.open.pop()) {
-                    let (enter, enter_body, _) = record::split_first(&records).ok_or(CUT_SHORT)?;
-                    self.add_call(carry, enter, enter_body, header, body)?;
+                    let (enter, stack, _) = split_open(&records);
+                    self.add_call(carry, (Header(enter[0]), &enter[1..]), (header, body), stack)?;
                 }
             }
-            (Tag::Awaited, _) => {
-                let is_bare = |enter: &&mut Vec<u64>| enter.len() == Header(enter[0]).words();
+            (Tag::Awaited, _) | (Tag::Stack, []) => {
+                let is_bare = |records: &&mut Vec<u64>| match split_open(records) {
+                    (_, stack, []) => stack.is_none() || header.is(Tag::Awaited),
+                    _ => false,
+                };
                 if let Some(enter) = carry.open.last_mut().filter(is_bare) {
                     enter.extend([header.word()].iter().chain(body));
                 }
@@ -379,10 +415,10 @@ impl Encoder {
     fn abandon(&mut self, carry: &mut Carry, depth: usize) {
         self.end_polls(carry);
         for records in carry.open.drain(depth..) {
-            let (enter, awaited) = records.split_at(Header(records[0]).words());
+            let (enter, stack, awaited) = split_open(&records);
             let times = self.span(enter[1], enter[1]);
-            let row = [&times, &enter[2..], awaited.get(1..).unwrap_or_default()];
-            self.events.push(event::UNFINISHED, Header(enter[0]).payload(), 2, row);
+            let row = [&times, stack.as_slice(), &enter[2..], awaited.get(1..).unwrap_or_default()];
+            self.events.push(event::UNFINISHED, Header(enter[0]).payload(), 2 + row[1].len(), row);
         }
     }
 
@@ -401,6 +437,7 @@ impl Encoder {
 
     /// Appends the chunk to `out`, unless it is empty, and starts the next.
     pub fn finish_chunk(&mut self, origin: Origin, out: &mut Vec<u8>) -> io::Result<()> {
+        self.store_begins();
         let (first, last) =
             if self.events.is_empty() { (0, 0) } else { (self.earliest, self.latest) };
         let mut sections = Vec::new();

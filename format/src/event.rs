@@ -5,14 +5,15 @@
 //!
 //! | Kind | Further plain columns | Other columns |
 //! |---|---|---|
-//! | call | status | arguments |
+//! | call | status, and perhaps a stack | arguments |
 //! | polls | status, count, total, shortest, longest | arguments |
-//! | unfinished call | | arguments on entry |
+//! | unfinished call | perhaps a stack | arguments on entry |
 //! | stall | | |
 //! | loss | calls, device records | |
 
 use crate::columns::Table;
-use crate::{FunctionId, HostTicks, Malformed};
+use crate::ranges::RangeRow;
+use crate::{FunctionId, HostTicks, Malformed, StackId};
 
 pub(crate) const CALL: u32 = 1;
 pub(crate) const POLLS: u32 = 2;
@@ -46,6 +47,7 @@ pub struct Call<'a> {
     pub status: Option<u32>,
     /// If this stands for a run of identical calls, from the first's start to the last's end.
     pub polls: Option<Polls>,
+    pub stack: Option<StackId>,
     /// For [`Schema::decode`](crate::Schema::decode). Empty under [`Detail::Times`].
     pub arguments: &'a [u64],
 }
@@ -105,29 +107,36 @@ impl EventBatch {
         self.table.len()
     }
 
-    /// `None` for a kind of event that a later release added.
+    /// `None` for a [range](Self::range), and for a kind of event that a later release added.
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<Event<'_>> {
         let (shape, row) = self.table.row(index);
         let (plain, arguments) = row.split_at(shape.plain as usize);
         let (&[start, end], plain) = plain.split_first_chunk()?;
         let (start, end) = (HostTicks(start), HostTicks(end));
-        let call = |status: Option<u64>, polls| {
+        let call = |status: Option<u64>, polls, stack: Option<&u64>| {
+            let stack = stack.map(|&stack| StackId(stack as u32));
             let (function, status) = (FunctionId(shape.id), status.map(|status| status as u32));
-            Event::Call(Call { function, start, end, status, polls, arguments })
+            Event::Call(Call { function, start, end, status, polls, stack, arguments })
         };
         Some(match (shape.kind, plain) {
-            (CALL, &[status, ..]) => call(Some(status), None),
+            (CALL, &[status, ..]) => call(Some(status), None, plain.get(1)),
             (POLLS, &[status, count, total, shortest, longest, ..]) => {
-                call(Some(status), Some(Polls { count, total, shortest, longest }))
+                call(Some(status), Some(Polls { count, total, shortest, longest }), None)
             }
-            (UNFINISHED, _) => call(None, None),
+            (UNFINISHED, _) => call(None, None, plain.first()),
             (STALL, _) => Event::Stall { start, end },
             (LOSS, &[calls, device_records, ..]) => {
                 Event::Loss { at: start, calls, device_records }
             }
             _ => return None,
         })
+    }
+
+    #[inline]
+    pub fn range(&self, index: usize) -> Option<RangeRow> {
+        let (shape, row) = self.table.row(index);
+        RangeRow::from_row(shape.kind, shape.id, &row[..shape.plain as usize])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {

@@ -29,6 +29,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod call_stacks;
 mod chunk;
 mod columns;
 mod device;
@@ -38,6 +39,7 @@ pub mod folder;
 pub mod launcher;
 pub mod note;
 pub mod npu;
+pub mod ranges;
 mod reader;
 pub mod record;
 pub mod ring;
@@ -58,7 +60,8 @@ pub use reader::{
     SharedEntries, TraceFile, Value, Warning,
 };
 pub use units::{
-    DeviceId, DeviceTicks, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId,
+    BinaryId, DeviceId, DeviceTicks, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId,
+    RangeNameId, StackId, ThreadId,
 };
 pub use xputrace_schema as schema;
 

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::call_stacks::{Binary, CallStack};
 use crate::launcher::Rank;
+use crate::ranges::RangeName;
 use crate::ring::Checkpoint;
 use crate::{
-    DeviceId, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId, npu,
+    BinaryId, DeviceId, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId, ThreadId, npu,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,13 @@ pub enum Note {
     Queue(Queue),
     Label(Label),
     Module(Module),
+    RangeName(RangeName),
+    CallStack(CallStack),
+    Binary {
+        id: BinaryId,
+        #[serde(flatten)]
+        binary: Binary,
+    },
     Extension(npu::Extension),
     Graph(npu::Graph),
     GraphInitialized(npu::Initialization),

@@ -11,6 +11,9 @@
 //! | `Loss` | | calls, device records |
 //! | `Polls` | function id | the row, with start and end in place of gap and duration |
 //! | `Awaited` | | a count, then the handles |
+//! | `RangeBegin` | name | start; then, unless it is a mark, the thread if it may overlap, or zero |
+//! | `RangeEnd` | name | start, end, the thread that began it if it may overlap, or zero |
+//! | `Stack` | stack id | |
 
 use crate::Malformed;
 
@@ -37,6 +40,11 @@ pub enum Tag {
     Polls = 9,
     /// What the innermost open call waits for. It is kept only if that call never returns.
     Awaited = 10,
+    /// Also a mark.
+    RangeBegin = 11,
+    RangeEnd = 12,
+    /// Where the innermost open call came from. It follows that call's entry.
+    Stack = 13,
 }
 
 /// Bits 0 to 15: length in words. Bits 16 to 19: tag. Bits 20 to 31: an exit's mark. Bits 32 to 63: payload.
@@ -81,10 +89,13 @@ impl Header {
 
     pub(crate) fn tag(self) -> Result<Tag, Malformed> {
         use Tag::*;
-        [Enter, Exit, PollExit, Thread, Note, Device, Stall, Loss, Polls, Awaited]
-            .get(usize::from((self.0 >> 16) as u16 & TAG_MASK).wrapping_sub(1))
-            .copied()
-            .ok_or(Malformed("a ring record has an unknown tag"))
+        [
+            Enter, Exit, PollExit, Thread, Note, Device, Stall, Loss, Polls, Awaited, RangeBegin,
+            RangeEnd, Stack,
+        ]
+        .get(usize::from((self.0 >> 16) as u16 & TAG_MASK).wrapping_sub(1))
+        .copied()
+        .ok_or(Malformed("a ring record has an unknown tag"))
     }
 }
 

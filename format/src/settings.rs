@@ -42,6 +42,10 @@ settings! {
     checksums: bool,
     /// Time an NPU graph's layers. Each graph is then compiled twice, and held twice in memory
     npu_layers: bool,
+    /// Record the ITT tasks of PyTorch, oneDNN, OpenVINO and others as ranges
+    itt: bool,
+    /// Record the host's call stack at each call of these functions, such as 'clEnqueue*'
+    stacks: FunctionGlobs,
     /// Record only the calls of these APIs: opencl, level-zero, npu
     api: Vec<Api>,
     /// Leave out the calls of these APIs
@@ -52,9 +56,14 @@ settings! {
     exclude_function: FunctionGlobs,
 }
 
+/// Tells `xputrace.h` where the library is, if it is not preloaded.
+pub const LIBRARY_VARIABLE: &str = "XPUTRACE_LIBRARY";
+/// Names the library that collects ITT's tasks.
+pub const ITT_VARIABLE: &str = "INTEL_LIBITTNOTIFY64";
+
 const PREFIX: &str = "XPUTRACE_";
 /// Variables with our prefix that are not settings. A `*` ends a prefix.
-const OTHER_VARIABLES: &[&str] = &[RUN_VARIABLE, "XPUTRACE_TEST_*"];
+const OTHER_VARIABLES: &[&str] = &[RUN_VARIABLE, LIBRARY_VARIABLE, "XPUTRACE_TEST_*"];
 
 /// A line of the table.
 pub struct Setting {

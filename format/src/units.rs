@@ -26,4 +26,7 @@ units! {
     QueueId(u32);
     LabelId(u32);
     ModuleId(u32);
+    RangeNameId(u32);
+    StackId(u32);
+    BinaryId(u32);
 }

@@ -6,6 +6,8 @@ compile_error!("recording needs x86-64 Linux with glibc; traces can be read anyw
 
 mod entries;
 mod extensions;
+mod header;
+mod itt;
 mod level_zero_layer;
 mod linked;
 mod linker;
@@ -26,6 +28,7 @@ type Address = std::ptr::NonNull<std::ffi::c_void>;
 fn on_load() {
     linker::remember_startup_modules();
     xputrace_tracer::prepare();
+    xputrace_tracer::guarded(itt::offer_to_collect);
 }
 
 #[used]

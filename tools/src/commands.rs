@@ -4,6 +4,7 @@ pub mod compare;
 pub mod demo;
 pub mod diff;
 pub mod export;
+pub mod header;
 pub mod lib_path;
 pub mod manual;
 pub mod print;

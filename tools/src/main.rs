@@ -30,6 +30,8 @@ enum Command {
     Top(top::Options),
     /// Print the path of libtrace.so, for LD_PRELOAD
     LibPath,
+    /// Print xputrace.h, with which a program names its own ranges
+    Header,
     /// Print a shell's completions for xputrace
     Completions { shell: manual::Shell },
     /// Write a man page for each command
@@ -67,6 +69,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Compare(options) => return compare::run(&options),
         Command::Top(options) => top::run(&options)?,
         Command::LibPath => lib_path::run()?,
+        Command::Header => header::run()?,
         Command::Completions { shell } => manual::completions(Command::command(), shell)?,
         Command::ManPages { folder } => manual::man_pages(Command::command(), &folder)?,
         Command::DemoProgram(options) => demo::program::run(&options)?,

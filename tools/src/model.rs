@@ -5,6 +5,7 @@
 
 mod activity;
 mod allocations;
+mod call_stacks;
 mod device_clock;
 mod device_work;
 mod events;
@@ -14,6 +15,7 @@ mod merge;
 mod process;
 pub mod profile;
 mod queue_order;
+pub mod ranges;
 mod selection;
 pub mod spill;
 pub mod timeline;
@@ -22,6 +24,7 @@ mod warnings;
 
 pub use activity::{CallState, LatestCall};
 pub use allocations::{Allocation, MemoryEvent, MemoryFunctions};
+pub use call_stacks::{CallStack, Frame};
 pub use device_work::{DeviceCommand, Outcome, Placement, Untimed};
 pub use events::{Batch, BatchReader, HostCall, HostEvent, Lengths, Part};
 pub use hosts::Clocks;

@@ -3,6 +3,7 @@
 //! [`calls`] has a wrapper for each function of the call table. Each takes the call's arguments
 //! and a [`Dispatch`], which leads on to the driver. How the call got here is not our concern.
 
+mod call_stacks;
 pub mod calls;
 mod capture;
 mod checksums;
@@ -18,6 +19,7 @@ pub mod npu;
 mod opencl;
 pub mod os;
 mod output;
+pub mod ranges;
 mod recorder;
 mod resident;
 mod ring;
@@ -32,6 +34,8 @@ pub use control::{is_paused, pause, resume};
 pub use dispatch::{Api, Dispatch, Handle, Resolver};
 pub use guard::guarded;
 pub use opencl::drafts::form_on;
-pub use os::process::say;
+pub use os::process::{say, set_variable};
+pub use os::threads::id as thread_id;
 pub use session::{note_problem, prepare};
 pub use settings::settings;
+pub use xputrace_format::settings::ITT_VARIABLE;

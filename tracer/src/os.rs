@@ -6,3 +6,4 @@ pub mod memory;
 pub mod modules;
 pub(crate) mod process;
 pub(crate) mod threads;
+pub(crate) mod unwind;

@@ -25,7 +25,7 @@ thread_local!(static THREAD: Cell<ThreadId> = const { Cell::new(ThreadId(0)) });
 
 /// The writer of the ring that this thread owns.
 #[inline(always)]
-fn own_writer() -> Option<&'static Writer> {
+pub(crate) fn own_writer() -> Option<&'static Writer> {
     // SAFETY: the word is zero, or has been set by `set_own_writer`.
     unsafe { (threads::own_word() as *const Writer).as_ref() }
 }
@@ -54,6 +54,26 @@ impl Call {
     /// The entry is in the ring before the driver is called, so a crash or hang shows it.
     #[inline(always)]
     pub fn enter<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
+        match crate::call_stacks::is_wanted(function) {
+            true => Self::enter_with_stack(function, arguments),
+            false => Self::enter_plainly(function, arguments),
+        }
+    }
+
+    /// The stack is walked first, so that the call's time does not include that.
+    #[cold]
+    #[inline(never)]
+    fn enter_with_stack<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
+        let stack = (!crate::is_paused()).then(crate::call_stacks::capture).flatten();
+        let call = Self::enter_plainly(function, arguments);
+        if let Some((stack, writer)) = stack.zip(call.writer.and_then(|_| room_for_uncounted())) {
+            append(writer, Tag::Stack, stack.0, &[]);
+        }
+        call
+    }
+
+    #[inline(always)]
+    fn enter_plainly<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
         let writer =
             if crate::is_paused() { None } else { with_room(own_writer(), Counted::AsCall) };
         let start = clock::now();
@@ -137,18 +157,30 @@ pub(crate) fn record_device(record: &DeviceRecord) {
     }
 }
 
+/// For a record that is neither a call nor device work.
+#[inline(always)]
+pub(crate) fn room_for_uncounted() -> Option<&'static Writer> {
+    with_room(own_writer(), Counted::Already)
+}
+
+/// Valid once the thread has a ring.
+pub(crate) fn thread() -> ThreadId {
+    THREAD.get()
+}
+
 pub(crate) fn record_note(note: &Note) {
     if let Some(writer) = with_room(own_writer(), Counted::AsDeviceRecord) {
         append_note(writer, note);
     }
 }
 
-fn append_note(writer: &Writer, note: &Note) {
+pub(crate) fn append_note(writer: &Writer, note: &Note) {
     let json = note.to_json();
     append(writer, Tag::Note, json.len() as u32, &json.chunks(8).map(word_of).collect::<Vec<_>>());
 }
 
-fn append(writer: &Writer, tag: Tag, payload: u32, body: &[u64]) {
+#[inline]
+pub(crate) fn append(writer: &Writer, tag: Tag, payload: u32, body: &[u64]) {
     assert!(writer.has_room() && body.len() < MAX_RECORD_WORDS);
     let record = writer.next_record();
     // SAFETY: the assertion shows that the record fits.
@@ -185,7 +217,7 @@ fn make_room(counted: Counted) -> Option<&'static Writer> {
         if IS_NEW.replace(false) {
             let id = THREAD.get();
             append(writer, Tag::Thread, id.0, &[clock::now().0]);
-            append_note(writer, &Note::Thread { id, name: threads::name() });
+            append_note(writer, &Note::Thread { id, name: crate::ranges::thread_name() });
         }
         let lost = ring.lost().map(|lost| lost.load(Relaxed));
         if IS_DROPPING.replace(false) || lost != [0, 0] {
@@ -211,6 +243,7 @@ thread_local! {
 fn attach(session: &'static Session) -> Option<&'static Ring> {
     let ring = session.rings.take(&session.disk)?;
     ring.writer.allow(0);
+    ring.writer.nest.clear();
     set_own_writer(Some(ring.writer));
     THREAD.set(threads::id());
     IS_NEW.set(true);

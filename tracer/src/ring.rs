@@ -13,6 +13,7 @@ use xputrace_format::ring::{self, CAPACITY_WORDS, CONTROL_WORDS, Checkpoint, con
 
 use crate::flusher::Progress;
 use crate::os::memory;
+use crate::ranges::Nest;
 use crate::sync::Lock;
 
 const PREFETCH_WORDS: usize = 256;
@@ -32,6 +33,7 @@ pub(crate) struct Ring {
 unsafe impl Sync for Ring {}
 
 /// The owner's view of its ring. In a forked child it is all zero, which means no room and no ring.
+#[repr(C)]
 pub(crate) struct Writer {
     position: Cell<u64>,
     /// A record of any length may start before this position.
@@ -39,6 +41,7 @@ pub(crate) struct Writer {
     data: Cell<*mut u64>,
     head: Cell<*const AtomicU64>,
     ring: Cell<Option<&'static Ring>>,
+    pub nest: Nest,
 }
 
 impl Ring {

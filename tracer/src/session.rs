@@ -13,6 +13,7 @@ use xputrace_format::note::{ClockPair, Note, Process};
 use xputrace_format::run::{self, Run};
 use xputrace_format::{Encoder, folder};
 
+use crate::call_stacks::{self, CallStacks};
 use crate::checksums::{self, Checksums};
 use crate::disk::Disk;
 use crate::facts::Facts;
@@ -20,6 +21,7 @@ use crate::flusher::{Flusher, LOSS_WINDOW};
 use crate::guard::{self, guarded};
 use crate::os::{clock, memory, process};
 use crate::output::Output;
+use crate::ranges::Ranges;
 use crate::recorder;
 use crate::rings::Rings;
 use crate::stack::{self, Libraries};
@@ -34,6 +36,8 @@ pub(crate) struct Session {
     pub timing: Timing,
     pub facts: Facts,
     pub checksums: Checksums,
+    pub ranges: Ranges,
+    pub call_stacks: CallStacks,
     pid: u32,
 }
 
@@ -83,6 +87,7 @@ fn settings() -> &'static Settings {
         guard::report_panics();
         process::at_exit(close);
         checksums::read_setting();
+        call_stacks::read_setting();
         let given = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let named = crate::settings().output.clone();
         let rank = Rank::of_this_process();
@@ -166,6 +171,8 @@ impl Session {
             timing: Timing::default(),
             facts: Facts::new(),
             checksums: Checksums::default(),
+            ranges: Ranges::new(),
+            call_stacks: CallStacks::default(),
             pid: std::process::id(),
         }));
         let parent = LATEST.swap(std::ptr::from_ref(session).cast_mut(), AcqRel);
@@ -219,7 +226,11 @@ impl Session {
                 "some calls are missing, because a thread could get no memory to record in",
             ),
         ];
-        problems.into_iter().filter_map(|(happened, text)| happened.then_some(text))
+        problems
+            .into_iter()
+            .chain(self.ranges.problems())
+            .chain([self.call_stacks.problem()])
+            .filter_map(|(happened, text)| happened.then_some(text))
     }
 }
 

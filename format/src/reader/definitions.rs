@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::shared::{SharedEntries, SharedEntry};
 use super::{HostClock, Schema};
+use crate::call_stacks::{Binary, CallStack};
 use crate::note::{
     CalendarError, ClockPair, Device, Label, Library, Loader, Module, Note, Process, Queue,
 };
+use crate::ranges::RangeName;
 use crate::ring::Checkpoint;
-use crate::{DeviceId, FunctionId, HostTicks, LabelId, ModuleId, QueueId, ThreadId, npu};
+use crate::{
+    BinaryId, DeviceId, FunctionId, HostTicks, LabelId, ModuleId, QueueId, RangeNameId, StackId,
+    ThreadId, npu,
+};
 
 /// In a damaged file, any id may lack its definition.
 #[derive(Default)]
@@ -25,6 +30,9 @@ pub struct Definitions {
     pub queues: BTreeMap<QueueId, Queue>,
     pub labels: BTreeMap<LabelId, Label>,
     pub modules: BTreeMap<ModuleId, Module>,
+    pub range_names: BTreeMap<RangeNameId, RangeName>,
+    pub call_stacks: BTreeMap<StackId, CallStack>,
+    pub binaries: BTreeMap<BinaryId, Binary>,
     pub extensions: BTreeSet<npu::Extension>,
     /// By the start and end of their creation.
     pub graphs: BTreeMap<(HostTicks, HostTicks), npu::Graph>,
@@ -90,6 +98,9 @@ impl Definitions {
             Note::Queue(queue) => drop(self.queues.insert(queue.id, queue)),
             Note::Label(label) => drop(self.labels.insert(label.id, label)),
             Note::Module(module) => drop(self.modules.insert(module.id, module)),
+            Note::RangeName(name) => drop(self.range_names.insert(name.id, name)),
+            Note::CallStack(stack) => drop(self.call_stacks.insert(stack.id, stack)),
+            Note::Binary { id, binary } => drop(self.binaries.insert(id, binary)),
             Note::Extension(extension) => drop(self.extensions.insert(extension)),
             Note::Graph(graph) => drop(self.graphs.insert((graph.start, graph.end), graph)),
             Note::GraphInitialized(times) => drop(self.graph_initializations.insert(times)),

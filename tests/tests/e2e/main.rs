@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bad_files;
+mod call_stacks;
 mod cluster;
 mod common;
 mod device_times;
@@ -15,6 +16,7 @@ mod level_zero;
 mod npu;
 mod output;
 mod processes;
+mod ranges;
 mod real_programs;
 mod record;
 mod routes;

@@ -12,6 +12,7 @@ mod markdown;
 mod matching;
 mod memory;
 mod phrases;
+mod ranges;
 mod report;
 mod rows;
 mod sequence;

@@ -2,12 +2,14 @@
 
 #![forbid(unsafe_code)]
 
+mod call_sites;
 mod fact_tables;
 mod facts;
 mod findings;
 mod leaks;
 mod npu;
 mod overview;
+mod ranges;
 mod ranks;
 mod report;
 mod stack;
@@ -43,6 +45,8 @@ pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> 
     let report = Report::of(trace);
     stack::write(out, &report.processes)?;
     tables::write(out, &report)?;
+    ranges::write(out, &report.ranges)?;
+    call_sites::write(out, &report.call_sites)?;
     report.npu.iter().try_for_each(|npu| npu::text::write(out, npu))?;
     report.cluster.write(out)?;
     report.overview.write_findings(out)

@@ -29,6 +29,7 @@ pub fn apply(command: &mut Command, tracer: &Path) -> Result<()> {
         "--via layer would displace Level Zero's tracing layer, which {ENABLE_VARIABLE} asks for; \
          unset it, or use --via preload"
     );
+    command.env(xputrace_format::settings::LIBRARY_VARIABLE, tracer);
     // The last is the outermost.
     append_to_list(command, "OPENCL_LAYERS", tracer);
 

@@ -12,6 +12,7 @@ use std::{env, io};
 use xputrace_format::folder::{self, OUTPUT_VARIABLE, RUN_VARIABLE};
 use xputrace_format::launcher::Rank;
 use xputrace_format::run::{CLAIMS_FOLDER, Run};
+use xputrace_format::settings::ITT_VARIABLE;
 use xputrace_format::settings::Via;
 
 use super::{Ending, RecordingOptions, ranks};
@@ -107,6 +108,10 @@ impl Recording {
         }
         command.env(OUTPUT_VARIABLE, std::path::absolute(&self.folder)?);
         command.env(RUN_VARIABLE, self.run.to_variable());
+        // The library does the same, but only after the constructors of the program's libraries.
+        if self.options.settings.itt && env::var_os(ITT_VARIABLE).is_none_or(|it| it.is_empty()) {
+            command.env(ITT_VARIABLE, tracer);
+        }
         Ok(())
     }
 

@@ -214,6 +214,8 @@ impl Process {
             }
         }
         self.findings.lock().lacks_checksums = !has_checksums;
+        // The reading that follows counts them again.
+        self.findings.lock().unplaced_commands.clear();
         Survey {
             clocks: (evidence.into_iter())
                 .filter_map(|(device, evidence)| Some((device, evidence.fit()?)))

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::io;
 
+use xputrace_format::ranges::RangeRow;
 use xputrace_format::schema::{Api, Pointee, Returns, Type};
 use xputrace_format::{
     Call, Chunk, ChunkReader, DecodedCall, Detail, Event, EventBatch, ThreadId, Value,
 };
 
-use super::{Process, Time};
+use super::{CallStack, Process, Time};
 
 /// `ZE_RESULT_NOT_READY`, which answers a question and is no failure.
 const LEVEL_ZERO_NOT_READY: u32 = 1;
@@ -119,6 +120,10 @@ impl Batch<'_> {
         self.events.has_nesting()
     }
 
+    pub(super) fn range_rows(&self) -> impl Iterator<Item = RangeRow> {
+        (0..self.events.rows()).filter_map(|row| self.events.range(row))
+    }
+
     /// Its rows by their start, after the first `skipped`, as far as they fit in `bytes`; and how
     /// many are left. Of two that start together, the enclosing one is first.
     pub(super) fn by_start(&self, skipped: usize, bytes: usize) -> (Self, Vec<Time>, usize) {
@@ -202,6 +207,10 @@ impl Lengths {
 impl<'b> HostCall<'b> {
     pub fn name(&self) -> Cow<'b, str> {
         self.process.function_name(self.stored.function)
+    }
+
+    pub fn stack(&self) -> Option<&'b CallStack> {
+        self.process.call_stack(self.stored.stack?)
     }
 
     /// How many calls this stands for.

@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use serde::Serialize;
 use xputrace_format::note::{Category, Device};
 use xputrace_format::{
-    Chunk, Definitions, FunctionId, HostNanos, HostTicks, LabelId, QueueId, TraceFile,
+    Chunk, Definitions, FunctionId, HostNanos, HostTicks, LabelId, QueueId, StackId, TraceFile,
 };
 
+use super::CallStack;
 use super::warnings::Findings;
 use crate::text::Escaped;
 
@@ -75,6 +77,7 @@ pub struct Process {
     /// Tells it from its like in a timeline of several runs.
     pub(super) run_name: Option<&'static str>,
     demangled: BTreeMap<LabelId, String>,
+    pub(super) call_stacks: OnceLock<BTreeMap<StackId, CallStack>>,
 }
 
 impl Process {
@@ -89,6 +92,7 @@ impl Process {
             raw_origin: 0,
             is_of_cluster: false,
             run_name: None,
+            call_stacks: OnceLock::new(),
         }
     }
 
@@ -190,7 +194,7 @@ impl Process {
     }
 }
 
-fn demangle(name: &str) -> Option<String> {
+pub(super) fn demangle(name: &str) -> Option<String> {
     // Without the prefix, a kernel called `f` would become the type `float`.
     name.strip_prefix("_Z")?;
     let plain = cpp_demangle::Symbol::new(name).ok()?.demangle().ok()?;

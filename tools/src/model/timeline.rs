@@ -14,6 +14,7 @@ mod lanes;
 mod links;
 mod memory;
 mod output;
+mod ranges;
 
 use std::io;
 
@@ -25,7 +26,7 @@ use ids::Ids;
 use output::Output;
 
 /// Each draws its share of one process, after the calls and the device work.
-const SOURCES: &[fn(&mut Canvas)] = &[memory::draw];
+const SOURCES: &[fn(&mut Canvas)] = &[ranges::draw, memory::draw];
 
 /// Hands the encoded timeline to `emit`, piece by piece. Processes whose times are unknown are
 /// left out.

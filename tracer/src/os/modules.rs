@@ -51,6 +51,11 @@ impl Module<'_> {
         self.0.dlpi_adds
     }
 
+    /// What was added to the addresses in its file.
+    pub fn bias(&self) -> u64 {
+        self.0.dlpi_addr
+    }
+
     pub fn is_ours(&self) -> bool {
         self.contains(Self::is_ours as *const c_void)
     }

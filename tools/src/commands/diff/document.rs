@@ -24,13 +24,16 @@ pub enum Block<'r> {
 
 /// What follows the verdict. A list or table shows `limit` entries, and all that changed.
 pub fn evidence(report: &Report, limit: usize) -> Vec<Block<'_>> {
+    let of_kind =
+        |on_device| report.rows.iter().filter(move |row| row.category.is_some() == on_device);
     let sections = [
         ("Regressions", regressions(report)),
         ("Behaviour", behaviour(report, limit)),
         ("Stack", stack(report, limit)),
         ("Wall time", wall_time(report)),
-        ("Device work", table(report, limit, true)),
-        ("Host calls", table(report, limit, false)),
+        ("Ranges", ranges(report, limit)),
+        ("Device work", table("Kernel or command", of_kind(true), limit)),
+        ("Host calls", table("Function", of_kind(false), limit)),
         ("Appeared and vanished", strangers(report, limit)),
         ("Warnings", report.warnings.iter().cloned().map(Block::Text).collect()),
     ];
@@ -53,7 +56,7 @@ fn more<'r>(count: usize, shown: usize) -> Option<Block<'r>> {
 
 fn regressions(report: &Report) -> Vec<Block<'_>> {
     let mut lines = Vec::new();
-    for row in report.rows.iter().filter(|row| row.judgement == Judgement::Slower) {
+    for row in report.all_rows().filter(|row| row.judgement == Judgement::Slower) {
         lines.push(format!(
             "{}; {} in all",
             phrases::changed(row, report.threshold),
@@ -204,10 +207,14 @@ fn wall_time(report: &Report) -> Vec<Block<'_>> {
     [Block::Table(rows)].into_iter().chain(causes).collect()
 }
 
-fn table(report: &Report, limit: usize, on_device: bool) -> Vec<Block<'_>> {
-    let is_member =
-        |row: &&Row| row.category.is_some() == on_device && row.old.is_some() && row.new.is_some();
-    let members = Vec::from_iter(report.rows.iter().filter(is_member));
+fn ranges(report: &Report, limit: usize) -> Vec<Block<'_>> {
+    let mut blocks = table("Range", report.range_rows(), limit);
+    blocks.extend(super::ranges::inside(&report.ranges, limit));
+    blocks
+}
+
+fn table<'r>(subject: &str, rows: impl Iterator<Item = &'r Row>, limit: usize) -> Vec<Block<'r>> {
+    let members = Vec::from_iter(rows.filter(|row| row.old.is_some() && row.new.is_some()));
     let is_shown =
         |&(place, row): &(usize, &Row)| place < limit || row.judgement == Judgement::Slower;
     let shown =
@@ -215,7 +222,6 @@ fn table(report: &Report, limit: usize, on_device: bool) -> Vec<Block<'_>> {
     if shown.is_empty() {
         return Vec::new();
     }
-    let subject = if on_device { "Kernel or command" } else { "Function" };
     let mut rows = vec![
         [subject, "", "Count", "First", "Median", "p99", "Total", "Change (interval)"]
             .map(String::from)
@@ -268,7 +274,7 @@ fn table(report: &Report, limit: usize, on_device: bool) -> Vec<Block<'_>> {
 
 fn strangers(report: &Report, limit: usize) -> Vec<Block<'_>> {
     let found =
-        Vec::from_iter(report.rows.iter().filter(|row| row.old.is_none() || row.new.is_none()));
+        Vec::from_iter(report.all_rows().filter(|row| row.old.is_none() || row.new.is_none()));
     let cells = |row: &&Row| {
         let [old, new] =
             [&row.old, &row.new].map(|times| times.as_ref().map_or(0, |times| times.count));

@@ -76,7 +76,7 @@ fn growth_of(sides: &Sides, kind: Kind, least: u64) -> Option<Growth> {
 }
 
 /// Of the process that grew most.
-fn course(Run { trace, profile }: &Run, kind: Kind) -> Course {
+fn course(Run { trace, profile, .. }: &Run, kind: Kind) -> Course {
     let (start, end) = profile.device_span().or(profile.span).unwrap_or_default();
     let marks = MARKS.map(|fifths| start.plus(end.since(start) / 5 * fifths));
     let of_process = |index: usize| {

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::behaviour::Behaviour;
 use super::causes::{self, Cause};
+use super::ranges::{self, RangeRow};
 use super::rows::{self, Row};
 use super::side::{NAMES, Side, Sides, differ_in_api};
 use super::stack::{self, Binaries, Difference, SameDevice};
@@ -34,6 +35,8 @@ pub struct Report {
     /// What could explain a longer wall time.
     pub causes: Vec<Cause>,
     pub rows: Vec<Row>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ranges: Vec<RangeRow>,
     pub behaviour: Behaviour,
     pub warnings: Vec<String>,
 }
@@ -92,6 +95,7 @@ impl Report {
             parts,
             causes: causes.into_iter().flatten().collect(),
             rows,
+            ranges: ranges::rows(sides, threshold),
             behaviour,
             warnings: NAMES
                 .iter()
@@ -101,6 +105,15 @@ impl Report {
         };
         report.verdict = Verdict::of(&report);
         report
+    }
+
+    pub fn range_rows(&self) -> impl Iterator<Item = &Row> {
+        self.ranges.iter().map(|range| &range.row)
+    }
+
+    /// Those of ranges come last, since they enclose the others.
+    pub fn all_rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().chain(self.range_rows())
     }
 }
 

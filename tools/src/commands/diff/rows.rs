@@ -30,7 +30,7 @@ const WALL_NOISE: Noise =
     Noise { drift: 0.15, jitter: 0.0, max_jitter: 0.0, hiccup: 2e7, weight: 2.0 };
 
 /// The chance of any wrong interval, for the medians of kernels and for each of the five other
-/// families. Together they are one in a hundred.
+/// families. Together they are one in a hundred. Ranges add two more families.
 pub const KERNEL_RISK: f64 = 0.005;
 const OTHER_RISK: f64 = 0.001;
 /// Anything but a kernel matters only if it changes by this share of the wall time.
@@ -151,16 +151,36 @@ pub fn rows(sides: &Sides, threshold: f64) -> Vec<Row> {
     estimate_medians(&mut candidates, is_function, OTHER_RISK);
     for functions in [false, true] {
         let family = candidates.iter_mut().filter(|member| is_function(&member.row) == functions);
-        estimate(
-            family.filter_map(|member| Some((member.total.as_ref()?, &mut member.row.total))),
-            OTHER_RISK,
-        );
+        estimate_totals(family);
     }
     let wall = sides[0].mean(|profile| profile.split.wall());
     let mut rows =
         Vec::from_iter(candidates.into_iter().map(|candidate| candidate.judge(threshold, wall)));
     rows.sort_by_key(|row| Reverse(row.effect_ns.unsigned_abs()));
     rows
+}
+
+/// In the order given. Like calls, ranges are the host's time.
+pub fn of_ranges<'s>(
+    sides: &Sides,
+    ranges: impl Iterator<Item = (String, [Vec<&'s Series>; 2])>,
+    threshold: f64,
+) -> Vec<Row> {
+    let mut candidates = Vec::from_iter(ranges.map(|(name, series)| {
+        let mut candidate = Candidate::new(&name, None, &series);
+        candidate.row.work = "range".into();
+        candidate.median = medians(&series, CALL_NOISE);
+        candidate.total = totals(&series, CALL_TOTAL_NOISE);
+        candidate
+    }));
+    estimate_medians(&mut candidates, |_| true, OTHER_RISK);
+    estimate_totals(candidates.iter_mut());
+    let wall = sides[0].mean(|profile| profile.split.wall());
+    candidates.into_iter().map(|candidate| candidate.judge(threshold, wall)).collect()
+}
+
+fn estimate_totals<'a>(family: impl Iterator<Item = &'a mut Candidate>) {
+    estimate(family.filter_map(|it| Some((it.total.as_ref()?, &mut it.row.total))), OTHER_RISK);
 }
 
 fn estimate_medians(candidates: &mut [Candidate], is_member: impl Fn(&Row) -> bool, risk: f64) {

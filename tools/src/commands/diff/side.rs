@@ -10,6 +10,7 @@ use xputrace_format::folder;
 use xputrace_format::note::Device;
 
 use crate::model::profile::Profile;
+use crate::model::ranges::RangeGroups;
 use crate::model::{Process, Trace};
 
 pub const NAMES: [&str; 2] = ["old", "new"];
@@ -20,6 +21,7 @@ pub type Sides = [Side; 2];
 pub struct Run {
     pub trace: Trace,
     pub profile: Profile,
+    pub ranges: RangeGroups,
 }
 
 /// It has one run at least.
@@ -33,7 +35,7 @@ impl Side {
         let open = |path: PathBuf| {
             let trace = Trace::open(&path)?;
             let profile = Profile::of(&trace);
-            Ok(Run { trace, profile })
+            Ok(Run { ranges: RangeGroups::of(&trace), trace, profile })
         };
         let traces = Vec::from_iter(paths.iter().flat_map(|path| traces_in(path)));
         let runs: Vec<Result<_>> = traces.into_par_iter().map(open).collect();

@@ -97,6 +97,8 @@ fn slowdowns(report: &Report) -> Vec<(String, Option<Cause>)> {
         );
         slowdowns.insert(0, (text, report.causes.first().cloned()));
     }
+    let ranges = report.range_rows().filter(|row| row.judgement == Judgement::Slower);
+    slowdowns.extend(ranges.map(|row| describe(&row)));
     slowdowns
 }
 
@@ -113,7 +115,7 @@ fn doubt(report: &Report) -> Option<String> {
         &mut on_device.iter().filter(|row| row.worst_case().is_none_or(|worst| worst > limit)),
     );
     let telling =
-        if on_device.is_empty() { Vec::from_iter(&report.rows) } else { on_device.clone() };
+        if on_device.is_empty() { Vec::from_iter(report.all_rows()) } else { on_device.clone() };
     let has_samples =
         telling.iter().any(|row| row.median.is_some_and(|median| median.interval.is_some()));
     let has_runs = report.old.runs.min(report.new.runs) >= 3;

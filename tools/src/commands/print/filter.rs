@@ -1,8 +1,11 @@
 //! Picks the lines that `print` shows: those that pass every filter given.
 
-use xputrace_format::Value;
+use std::ops::RangeInclusive;
 
-use crate::model::{HostCall, HostEvent, Part, Time};
+use xputrace_format::{ThreadId, Value};
+
+use crate::model::ranges::Range;
+use crate::model::{HostCall, HostEvent, Part, Process, Time};
 
 #[derive(clap::Args)]
 pub struct Filter {
@@ -38,18 +41,35 @@ impl Filter {
             HostEvent::Call(call) => {
                 (call.start, call.has_returned().then_some(call.end), self.admits_call(part, call))
             }
-            HostEvent::Stall { start, end } => (
-                *start,
-                Some(*end),
-                self.function.is_empty() && self.handle.is_none() && !self.failed,
-            ),
+            HostEvent::Stall { start, end } => (*start, Some(*end), !self.picks_calls()),
             HostEvent::Loss { at, .. } => (*at, Some(*at), true),
         };
-        let is_in_time = part.process.has_times()
+        is_wanted && self.admits_place(part.process, part.thread(), start, end)
+    }
+
+    pub fn admits_range(&self, process: &Process, range: &Range) -> bool {
+        !self.picks_calls() && self.admits_place(process, range.thread, range.start, range.last())
+    }
+
+    pub fn window(&self) -> RangeInclusive<Time> {
+        self.from.unwrap_or(Time(i64::MIN))..=self.to.unwrap_or(Time(i64::MAX))
+    }
+
+    fn picks_calls(&self) -> bool {
+        !self.function.is_empty() || self.handle.is_some() || self.failed
+    }
+
+    fn admits_place(
+        &self,
+        process: &Process,
+        thread: ThreadId,
+        start: Time,
+        end: Option<Time>,
+    ) -> bool {
+        let is_in_time = process.has_times()
             && self.from.zip(end).is_none_or(|(from, end)| from <= end)
             && self.to.is_none_or(|to| start <= to);
-        is_wanted
-            && (self.thread.is_empty() || self.thread.contains(&part.thread().0))
+        (self.thread.is_empty() || self.thread.contains(&thread.0))
             && (self.from.or(self.to).is_none() || is_in_time)
     }
 

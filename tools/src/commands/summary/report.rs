@@ -37,6 +37,10 @@ pub struct Report<'t> {
     pub npu: Option<npu::Report<'t>>,
     #[serde(flatten)]
     pub cluster: Cluster<'t>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ranges: Vec<super::ranges::RangeRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub call_sites: Vec<super::call_sites::CallSiteRow<'t>>,
     pub processes: Vec<Stack<'t>>,
     warnings: Vec<String>,
 }
@@ -208,6 +212,8 @@ impl<'t> Report<'t> {
         let mut report = Self { version: JSON_VERSION, ..Self::default() };
         let (mut modules, mut memory) = (Modules::default(), Memory::default());
         report.npu = npu::Report::of(trace);
+        (report.ranges, report.call_sites) =
+            (super::ranges::rows(trace), super::call_sites::rows(trace));
         for (index, process) in trace.processes().iter().enumerate() {
             modules.add_process(process);
             memory.add_process(process, profile.memory_parts(trace, index));

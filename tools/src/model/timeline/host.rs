@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use xputrace_format::{FunctionId, HostTicks, ModuleId, ThreadId, Value};
+use xputrace_format::{FunctionId, HostTicks, ModuleId, StackId, ThreadId, Value};
 
 use super::item::Pen;
 use super::links::{Link, Linked};
@@ -69,6 +69,9 @@ struct Look {
     failure: Option<String>,
 }
 
+/// Function, status, stack and arguments.
+type LookKey<'b> = (FunctionId, Option<u32>, Option<StackId>, &'b [u64]);
+
 struct Painter<'b> {
     process: &'b Process,
     selection: &'b Selection,
@@ -76,7 +79,7 @@ struct Painter<'b> {
     pen: &'b mut Pen,
     builds: BTreeMap<HostTicks, &'b Vec<ModuleId>>,
     admitted: FxHashMap<FunctionId, bool>,
-    looks: FxHashMap<(FunctionId, Option<u32>, &'b [u64]), Look>,
+    looks: FxHashMap<LookKey<'b>, Look>,
     spelled: Vec<u8>,
     details: Vec<Detail<'b>>,
     linked: Linked,
@@ -125,7 +128,7 @@ impl<'b> Painter<'b> {
         if !self.selection.overlaps(start, extent.end(start)) {
             return;
         }
-        let key = (function, call.stored.status, call.stored.arguments);
+        let key = (function, call.stored.status, call.stored.stack, call.stored.arguments);
         let look = match self.looks.get(&key) {
             Some(look) if look.is_decoded => look,
             _ => {
@@ -177,6 +180,10 @@ impl<'b> Painter<'b> {
         }
         let failure = self.process.is_failure(&call.stored).then(|| call.status()).flatten();
         details.extend(failure.as_ref().map(|_| ("failed", Value::Bool(true))));
+        details.extend(call.stack().map(|stack| {
+            let items = stack.lines().map(|line| Value::Text { bytes: line.into(), omitted: 0 });
+            ("stack", Value::List { items: items.collect(), omitted: 0 })
+        }));
         let first = self.spelled.len();
         self.pen.spell_look("api", &call.name(), details, &mut self.spelled);
         Look {
