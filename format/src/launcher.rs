@@ -65,7 +65,8 @@ impl Rank {
         if let Some(rank) = number("PALS_RANKID") {
             return hashed("pals", rank, number("PMI_SIZE"), texts(&["PALS_APID"]));
         }
-        hashed("pmix", number("PMIX_RANK")?, None, texts(&["PMIX_NAMESPACE"]))
+        let rank = number("PMIX_RANK").or(number("PMI_RANK"))?;
+        hashed("mpi", rank, number("PMI_SIZE"), texts(&["PMIX_NAMESPACE", "PMI_JOBID"]))
     }
 }
 
@@ -144,6 +145,7 @@ mod tests {
             (format!("{STEP} SLURM_PROCID=7"), "SLURM_STEP_ID"),
             ("PALS_RANKID=7".into(), "PALS_APID"),
             ("PMIX_RANK=7".into(), "PMIX_NAMESPACE"),
+            ("PMI_RANK=7".into(), "PMI_JOBID"),
         ] {
             let [first, second] = [1, 2].map(|n| rank(&format!("{launcher} {id}={n}")).unwrap());
             assert_eq!((first.number, second.number), (7, 7), "{launcher}");

@@ -58,6 +58,14 @@ impl Run {
         self.seat.is_some()
     }
 
+    /// An id that no other run has, even one with the same launcher's id.
+    pub fn unique_id(&self, claimed: &Path) -> io::Result<String> {
+        match &self.seat {
+            Some((_, token)) => claim(&claimed.join(CLAIMS_FOLDER).join("id"), token),
+            None => Ok(self.id.clone()),
+        }
+    }
+
     /// Makes `wanted`, or the first numbered folder that no other run has. All ranks get the same.
     pub fn claim_folder(&self, wanted: &Path) -> io::Result<PathBuf> {
         for candidate in folder::numbered(wanted) {
@@ -76,9 +84,10 @@ impl Run {
             {
                 is_first_to(&candidate, ANNOUNCE);
             }
-            let claim_seat =
-                |(rank, token): &(u32, String)| claim(&claims.join(rank.to_string()), token);
-            if claim(&claims.join(RUN_CLAIM), &self.id)?
+            let claim_seat = |(rank, token): &(u32, String)| {
+                claim(&claims.join(rank.to_string()), token).map(|owner| owner == *token)
+            };
+            if claim(&claims.join(RUN_CLAIM), &self.id)? == self.id
                 && self.seat.as_ref().map_or(Ok(true), claim_seat)?
             {
                 return Ok(candidate);
@@ -98,22 +107,22 @@ pub fn is_first_to(folder: &Path, deed: &str) -> bool {
     create(&folder.join(CLAIMS_FOLDER).join(deed)).is_ok()
 }
 
-/// Whether the file says `owner`, which it does if it was not there.
-pub fn claim(path: &Path, owner: &str) -> io::Result<bool> {
+/// The owner that the file names: this one, if it was not there. Empty if its writer has died.
+pub fn claim(path: &Path, owner: &str) -> io::Result<String> {
     match create(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists && path.is_file() => {}
         created => {
             let written = created?.write_all(owner.as_bytes());
-            return written.map(|()| true).inspect_err(|_| drop(fs::remove_file(path)));
+            return written.map(|()| owner.into()).inspect_err(|_| drop(fs::remove_file(path)));
         }
     }
     for _ in 0..MAX_WAITS {
-        match fs::read(path)? {
+        match fs::read_to_string(path)? {
             found if found.is_empty() => std::thread::sleep(Duration::from_millis(10)),
-            found => return Ok(found == owner.as_bytes()),
+            found => return Ok(found),
         }
     }
-    Ok(false)
+    Ok(String::new())
 }
 
 /// With its folders, for its owner alone.

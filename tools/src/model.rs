@@ -12,6 +12,7 @@ mod events;
 pub mod facts;
 mod hosts;
 mod merge;
+pub mod objects;
 mod process;
 pub mod profile;
 mod queue_order;

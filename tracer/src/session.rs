@@ -194,7 +194,11 @@ impl Session {
         let Settings { folder, run, rank } = settings();
         let rank = rank.as_ref().map(|rank| rank.number);
         let mut output = match settings().has_peers() {
-            true => Output::create_for_rank(&run.claim_folder(folder)?, &run.id, rank)?,
+            true => {
+                let claimed = run.claim_folder(folder)?;
+                process.run = run.unique_id(&claimed)?;
+                Output::create_for_rank(&claimed, &run.id, rank)?
+            }
             false => Output::create(folder, &run.id)?,
         };
         let path = output.path();

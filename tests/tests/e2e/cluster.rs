@@ -104,7 +104,26 @@ fn steps_a_requeued_job_and_a_reused_id_get_a_trace_each() {
         shell(&sandbox, &script).env("XPUTRACE_OUTPUT", "t").succeed();
         assert_eq!(traces(&sandbox)[4..], ["t", "t-2", "t-3", "t-4"]);
         traces(&sandbox).iter().for_each(|name| drop(assert_is_one_launch(&sandbox, name)));
+        let stderr = shell(&sandbox, "$XPU export t -o t.parquet; ! $XPU export t-4 -o t.parquet")
+            .succeed()
+            .stderr;
+        assert!(stderr.contains("holds the tables of another run"), "{stderr}");
     }
+}
+
+#[test]
+fn the_queries_of_the_manual_agree_with_the_summary_in_duckdb() {
+    let script = format!(
+        "{HYDRA} $XPU record -o run1 -- sh -c '$LAUNCH $((50 + 50 * PMI_RANK)); $LAUNCH 3'
+        ls run1/*.xtrace | xargs -P 6 -I FILE $XPU export FILE -o run1.parquet
+        $XPU summary run1 --json > summary.json
+        python3 $QUERIES DuckDB summary.json"
+    );
+    let sandbox = Sandbox::new();
+    let mut shell = shell(&sandbox, &script);
+    shell.env("QUERIES", concat!(env!("CARGO_MANIFEST_DIR"), "/integration/cluster_queries.py"));
+    let stdout = shell.env("LAUNCH", client("launch").opencl().build()).succeed().stdout;
+    assert_eq!(stdout.matches("DuckDB agrees").count(), 6, "{stdout}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod json;
+mod parquet;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -18,7 +19,7 @@ use crate::model::{Process, Selection, Trace};
 pub struct Options {
     /// A trace's folder, or one of its files
     trace: PathBuf,
-    /// The file to write, ending in .json or .json.gz
+    /// The file to write, ending in .json or .json.gz, or a folder of tables, ending in .parquet
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
@@ -37,7 +38,7 @@ impl Format {
             name if name.ends_with(b".json") => Ok(Self::Json),
             name if name.ends_with(b".json.gz") => Ok(Self::CompressedJson),
             _ => bail!(
-                "cannot tell a format from the name {}; end it in .json or .json.gz",
+                "cannot tell a format from the name {}; end it in .json or .json.gz, or for export in .parquet",
                 path.display()
             ),
         }
@@ -61,6 +62,11 @@ impl Format {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    if options.output.extension().is_some_and(|ending| ending == "parquet") {
+        return super::with_trace(&options.trace, |trace| {
+            parquet::write(trace, &options.selection, &options.output)
+        });
+    }
     // A mistyped name should not have to wait for a large trace to open.
     check_name(&options.output)?;
     super::with_trace(&options.trace, |trace| {

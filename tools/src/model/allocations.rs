@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use xputrace_format::note::MemoryKind;
 use xputrace_format::{Detail, FunctionId};
 
-use super::{BatchReader, Part, Process, Time};
+use super::{BatchReader, HostCall, Part, Process, Time};
 use calls::{Change, Key, Meaning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub struct Allocation {
     /// `None` for an image, whose layout is the driver's secret.
     pub bytes: Option<u64>,
     pub start: Time,
+    /// Or handle.
+    pub address: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,27 +47,30 @@ impl MemoryFunctions {
 
     /// In order of time. `parts` are the process's, and may leave out those that call none of
     /// these functions. Memory grows only with what is allocated at once.
-    pub fn replay(&self, mut parts: Vec<Part>, mut visit: impl FnMut(MemoryEvent)) {
-        parts.sort_by_key(|part| part.start);
-        let (mut reader, mut live) = (BatchReader::default(), Live::default());
-        let mut waiting = BTreeMap::new();
-        for (index, &part) in parts.iter().enumerate() {
-            let batch = reader.read(part, Detail::Arguments);
-            for (row, call) in batch.calls().enumerate() {
-                if let Some(meaning) = self.0.get(&call.stored.function) {
-                    for (nth, (at, change)) in meaning.changes(&call).into_iter().enumerate() {
-                        waiting.insert((at, index, row, nth), change);
-                    }
-                }
-            }
-            let horizon = parts.get(index + 1).map(|next| next.start);
-            while let Some(first) = waiting.first_entry()
-                && horizon.is_none_or(|horizon| first.key().0 < horizon)
-            {
-                let ((at, ..), change) = first.remove_entry();
-                live.apply(at, change, &mut visit);
-            }
-        }
+    pub fn replay(&self, parts: Vec<Part>, mut visit: impl FnMut(MemoryEvent)) {
+        let changes = |call: &HostCall| {
+            self.0.get(&call.stored.function).map_or(Vec::new(), |meaning| meaning.changes(call))
+        };
+        let mut live = Live::default();
+        in_time_order(parts, changes, |at, change| live.apply(at, change, &mut visit));
+    }
+}
+
+/// Applies what the calls of one process's threads change, each at a time within its call.
+pub(super) fn in_time_order<C, I: IntoIterator<Item = (Time, C)>>(
+    mut parts: Vec<Part>,
+    changes: impl Fn(&HostCall) -> I,
+    mut apply: impl FnMut(Time, C),
+) {
+    parts.sort_by_key(|part| part.start);
+    let (mut reader, mut waiting) = (BatchReader::default(), Vec::new());
+    for (index, &part) in parts.iter().enumerate() {
+        waiting
+            .extend(reader.read(part, Detail::Arguments).calls().flat_map(|call| changes(&call)));
+        waiting.sort_by_key(|&(at, _)| at);
+        let horizon = parts.get(index + 1).map(|next| next.start);
+        let due = waiting.partition_point(|&(at, _)| horizon.is_none_or(|horizon| at < horizon));
+        waiting.drain(..due).for_each(|(at, change)| apply(at, change));
     }
 }
 

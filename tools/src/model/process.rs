@@ -187,6 +187,11 @@ impl Process {
         definitions.devices.get(&definitions.queues.get(&queue)?.device)
     }
 
+    /// As far as the file has been read.
+    pub fn warnings(&self) -> Vec<String> {
+        self.findings.warnings(&self.file)
+    }
+
     /// Calls and device records that the tracer dropped, as far as the file has been read.
     pub fn losses(&self) -> (u64, u64) {
         let found = self.findings.lock();

@@ -113,7 +113,7 @@ impl Trace {
         warnings.extend(self.clocks().iter().flat_map(Clocks::warnings));
         let mut files_by_warning = BTreeMap::<_, Vec<_>>::new();
         for process in &self.processes {
-            for warning in process.findings.warnings(&process.file) {
+            for warning in process.warnings() {
                 let files = files_by_warning.entry(warning).or_default();
                 files.push(process.path().display());
             }

@@ -31,7 +31,7 @@ pub fn rank(number: u32, size: u32, seconds: u64, calendar: impl Fn(u64) -> u64)
 }
 
 /// Each launches a kernel, which takes twice as long in rank 2, and waits for it.
-fn job(size: u32) -> impl Iterator<Item = Builder> {
+pub fn job(size: u32) -> impl Iterator<Item = Builder> {
     (0..size).map(move |number| {
         let mut trace = samples::with_opencl_device(rank(number, size, 10, |ticks| ticks));
         let end = if number == 2 { 205_000 } else { 105_000 };
@@ -122,4 +122,5 @@ fn a_thousand_ranks_need_few_descriptors_and_get_a_short_summary() {
     assert!(starts.is_sorted() && starts[3_000..].is_sorted_by(|a, b| a < b));
     assert_eq!(limited("top trace").matches(": exited").count(), 1_000);
     limited("export trace -o t.json");
+    limited("export trace -o t.parquet");
 }

@@ -7,6 +7,7 @@ mod diff;
 mod export;
 mod launching;
 mod manual;
+mod parquet;
 mod reading;
 mod samples;
 

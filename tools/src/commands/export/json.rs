@@ -114,6 +114,13 @@ impl JsonEncoder {
     }
 }
 
+/// As an event's `args`.
+pub fn object(fields: &[Detail]) -> Vec<u8> {
+    let mut text = Vec::with_capacity(256);
+    Out(&mut text).raw("{").fields(fields).raw("}");
+    text
+}
+
 struct Out<'a>(&'a mut Vec<u8>);
 
 impl Out<'_> {

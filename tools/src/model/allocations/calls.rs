@@ -88,7 +88,7 @@ impl Meaning {
             Self::Release | Self::DestroyContext => (call.start, Change::Released(key)),
             Self::Allocate(_) | Self::View => {
                 let parent = find("buffer").and_then(self::key);
-                let allocation = self.allocation(call, &decoded).filter(|_| parent.is_none());
+                let allocation = self.allocation(call, &decoded, key).filter(|_| parent.is_none());
                 (call.end, Change::Made { key, allocation, parent, context })
             }
         };
@@ -100,7 +100,8 @@ impl Meaning {
         }
     }
 
-    fn allocation(self, call: &HostCall, decoded: &DecodedCall) -> Option<Allocation> {
+    fn allocation(self, call: &HostCall, decoded: &DecodedCall, key: Key) -> Option<Allocation> {
+        let (Key::Pointer(address) | Key::Object(address)) = key;
         let Self::Allocate(mut kind) = self else { return None };
         if let (MemoryKind::Device, Some(Value::Flags { names, .. })) =
             (kind, find(decoded, "flags"))
@@ -111,7 +112,7 @@ impl Meaning {
         let amount = |name| find(decoded, name).and_then(number);
         let of_pipe = || amount("pipe_packet_size")?.checked_mul(amount("pipe_max_packets")?);
         let bytes = amount("size").or_else(of_pipe);
-        Some(Allocation { function: call.stored.function, kind, bytes, start: call.end })
+        Some(Allocation { function: call.stored.function, kind, bytes, start: call.end, address })
     }
 }
 

@@ -1,0 +1,286 @@
+//! The tables' columns, and their rows for one process. `docs/clusters.md` explains each column.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use xputrace_format::{Detail, FunctionId, LabelId, QueueId};
+
+use super::super::json;
+use super::table::Kind::{Flag, Number, Rising, Text as Textual};
+use super::table::{Columns, Table, Text};
+use crate::model::facts::kind_name;
+use crate::model::objects::ObjectFunctions;
+use crate::model::{BatchReader, HostCall, HostEvent, Outcome, Part, Process, Selection, Time};
+use crate::text::Shown;
+
+/// Calls repeat, and spelling their arguments is most of the work.
+const MAX_REMEMBERED: usize = 4096;
+const MAX_REMEMBERED_WORDS: usize = 64;
+
+pub const TABLES: [&str; 5] = ["processes", "calls", "device_work", "objects", "gaps"];
+
+macro_rules! columns {
+    ($($name:ident: $kind:ident),+) => {
+        &[("process", Number), ("host", Textual), $((stringify!($name), $kind)),+]
+    };
+}
+
+const PROCESSES: Columns = columns!(pid: Number, parent_pid: Number, program: Textual,
+    command_line: Textual, run: Textual, launch: Textual, ranks: Number, file: Textual,
+    start_ns: Number, end_ns: Number, exited: Flag, clock_synchronised: Flag,
+    clock_error_ns: Number, warnings: Textual);
+const CALLS: Columns = columns!(thread: Number, name: Textual, start_ns: Rising, end_ns: Rising,
+    duration_ns: Number, calls: Number, failed: Flag, result: Textual, arguments: Textual);
+const DEVICE_WORK: Columns = columns!(device: Textual, device_id: Number, queue: Number,
+    sequence: Number, name: Textual, category: Textual, source_hash: Textual, from_memory: Textual,
+    to_memory: Textual, untimed: Textual, start_ns: Rising, duration_ns: Number,
+    call_thread: Number, call_start_ns: Number, bytes: Number, global_x: Number, global_y: Number,
+    global_z: Number, group_x: Number, group_y: Number, group_z: Number);
+const OBJECTS: Columns = columns!(kind: Textual, handle: Textual, made_by: Textual, bytes: Number,
+    start_ns: Number, end_ns: Number, released: Flag);
+const GAPS: Columns = columns!(thread: Number, kind: Textual, start_ns: Number,
+    duration_ns: Number, lost_calls: Number, lost_device_records: Number);
+
+pub struct Rows<'a> {
+    process: &'a Process,
+    selection: &'a Selection,
+    folder: &'a Path,
+    /// The name of its file, without the ending.
+    pub stem: String,
+    id: u64,
+    host: Text,
+}
+
+/// What calls with the same function, status and arguments share.
+#[derive(Clone)]
+struct Spelled {
+    result: Option<Text>,
+    arguments: Option<Text>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(process: &'a Process, selection: &'a Selection, folder: &'a Path) -> Self {
+        let stem = process.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let host = process.definitions().process.host.as_str().into();
+        let id = xxhash_rust::xxh3::xxh3_64(stem.as_bytes()) >> 1;
+        Self { process, selection, folder, stem, id, host }
+    }
+
+    pub fn partition(&self, table: &str) -> PathBuf {
+        self.folder.join(table).join(format!("rank={}", self.process.rank().map_or(-1, i64::from)))
+    }
+
+    fn table(&self, name: &str, piece: usize, columns: Columns) -> Table {
+        Table::new(self.partition(name).join(format!("{}.{piece}", self.stem)), columns)
+    }
+
+    #[inline(always)]
+    fn begin<'t>(&self, table: &'t mut Table) -> &'t mut Table {
+        table.number(self.id).text(&self.host)
+    }
+
+    #[inline(always)]
+    fn unix(&self, time: impl Into<Option<Time>>) -> Option<i64> {
+        self.process.unix_nanos(time.into()?)
+    }
+
+    /// With no end, it lasts for ever. With no times, it is in no range.
+    #[inline(always)]
+    fn is_in_range(&self, start: Time, end: Option<Time>) -> bool {
+        match self.process.has_times() {
+            true => self.selection.overlaps(start, end.unwrap_or(Time(i64::MAX))),
+            false => self.selection.from.or(self.selection.to).is_none(),
+        }
+    }
+
+    /// Reading finds warnings, so this comes last.
+    pub fn write_process(&self) -> io::Result<()> {
+        let (process, mut table) = (self.process, self.table("processes", 0, PROCESSES));
+        let (definitions, facts) = (process.definitions(), &process.definitions().process);
+        let (rank, span, error) = (facts.rank.as_ref(), process.span(), definitions.calendar_error);
+        let bound = error.filter(|error| !error.unsynchronised).map(|error| error.max_error_ns);
+        let words = facts.command_line.iter().map(|word| crate::text::shell_word(word));
+        let warnings = process.warnings().join("\n");
+        let row = self.begin(&mut table).number(facts.pid).number(facts.parent_pid);
+        row.string(&*facts.program).string(&*Vec::from_iter(words).join(" ")).string(&*facts.run);
+        row.string(rank.map(|rank| &*rank.launch)).maybe(rank.and_then(|rank| rank.size));
+        row.string(process.path().file_name().and_then(|name| name.to_str()));
+        row.maybe(self.unix(span.map(|span| span.0))).maybe(self.unix(span.map(|span| span.1)));
+        row.number(definitions.end.is_some()).maybe(error.map(|error| !error.unsynchronised));
+        row.maybe(bound.map(|bound| bound.saturating_add(definitions.clock.stepped_nanos())));
+        row.string((!warnings.is_empty()).then_some(&*warnings)).end_row()?;
+        table.finish()
+    }
+
+    /// Writes `calls` and `gaps`. Returns the parts that make, keep or release an object.
+    pub fn write_events(
+        &self,
+        piece: usize,
+        parts: &[Part<'a>],
+        objects: &ObjectFunctions,
+        read: impl Fn(&Part),
+    ) -> io::Result<Vec<Part<'a>>> {
+        let (mut calls, mut gaps) =
+            (self.table("calls", piece, CALLS), self.table("gaps", piece, GAPS));
+        let (process, mut reader, mut with_objects) =
+            (self.process, BatchReader::default(), Vec::new());
+        let mut names = FxHashMap::<FunctionId, Option<Text>>::default();
+        let (mut remembered, mut key) = (FxHashMap::<Vec<u64>, Spelled>::default(), Vec::new());
+        for &part in parts {
+            let (thread, mut has_objects) = (part.thread().0, false);
+            for event in reader.read(part, Detail::Arguments).events() {
+                let (kind, start, end, lost) = match event {
+                    HostEvent::Stall { start, end } => ("stall", start, end, [0, 0]),
+                    HostEvent::Loss { at, calls, device_records } => {
+                        ("loss", at, at, [calls, device_records])
+                    }
+                    HostEvent::Call(call) => {
+                        let (function, end) =
+                            (call.stored.function, call.has_returned().then_some(call.end));
+                        has_objects = has_objects || objects.concerns(&call);
+                        let name = names.entry(function).or_insert_with(|| {
+                            let is_wanted = self.selection.admits_function(process, function);
+                            is_wanted.then(|| Text::from(&*call.name()))
+                        });
+                        let Some(name) =
+                            name.as_ref().filter(|_| self.is_in_range(call.start, end))
+                        else {
+                            continue;
+                        };
+                        let row = self.begin(&mut calls).number(thread).text(name);
+                        row.maybe(self.unix(call.start)).maybe(self.unix(end));
+                        row.maybe(call.lengths().map(|lengths| lengths.total)).number(call.count());
+                        row.number(process.is_failure(&call.stored));
+                        key.clear();
+                        key.extend([
+                            function.0.into(),
+                            call.stored.status.map_or(u64::MAX, u64::from),
+                        ]);
+                        key.extend(call.stored.arguments);
+                        if let Some(Spelled { result, arguments }) = remembered.get(&key) {
+                            row.text(result.as_ref()).text(arguments.as_ref()).end_row()?;
+                            continue;
+                        }
+                        let spelled = Spelled::of(&call);
+                        row.text(spelled.result.as_ref())
+                            .text(spelled.arguments.as_ref())
+                            .end_row()?;
+                        if remembered.len() == MAX_REMEMBERED {
+                            remembered.clear();
+                        }
+                        if spelled.arguments.is_some() && key.len() <= MAX_REMEMBERED_WORDS {
+                            remembered.insert(key.clone(), spelled);
+                        }
+                        continue;
+                    }
+                };
+                if self.is_in_range(start, Some(end)) {
+                    let row =
+                        self.begin(&mut gaps).number(thread).string(kind).maybe(self.unix(start));
+                    row.maybe((kind == "stall" && process.has_times()).then(|| end.since(start)));
+                    row.number(lost[0]).number(lost[1]).end_row()?;
+                }
+            }
+            with_objects.extend(has_objects.then_some(part));
+            read(&part);
+        }
+        calls.finish().and_then(|()| gaps.finish()).map(|()| with_objects)
+    }
+
+    pub fn write_device_work(&self) -> io::Result<()> {
+        let (process, mut table) = (self.process, self.table("device_work", 0, DEVICE_WORK));
+        let (mut described, mut reasons) = (FxHashMap::default(), FxHashMap::default());
+        process.for_each_device_command(|found| {
+            let (command, work) = (found.command, found.work);
+            let submitted = process.time(command.submitted_by.at);
+            let (start, duration, untimed) = match found.outcome {
+                Outcome::Timed { duration, placement } => {
+                    (placement.map(|at| at.start), Some(duration), None)
+                }
+                Outcome::Untimed(reason) => (None, None, Some(Some(reason))),
+                Outcome::Pending => (None, None, Some(None)),
+            };
+            let end = start.unwrap_or(submitted).plus(duration.unwrap_or(0));
+            let end = (found.outcome != Outcome::Pending).then_some(end);
+            let describe = || self.describe(command.queue, command.label);
+            let Some((device_id, [device, labels @ ..])) =
+                described.entry((command.queue, command.label)).or_insert_with(describe)
+            else {
+                return Ok(());
+            };
+            if !self.is_in_range(start.unwrap_or(submitted), end) {
+                return Ok(());
+            }
+            let row = self.begin(&mut table).text(device.as_ref()).maybe(*device_id);
+            row.number(command.queue.0).number(command.sequence);
+            labels.iter().for_each(|text| _ = row.text(text.as_ref()));
+            row.text(untimed.map(|reason| {
+                &*reasons.entry(reason).or_insert_with(|| reason.map_or("pending".into(), word))
+            }));
+            row.maybe(self.unix(start)).maybe(duration);
+            row.number(command.submitted_by.thread.0).maybe(self.unix(submitted));
+            for amount in [[work.bytes].as_slice(), &work.global_size, &work.group_size] {
+                amount.iter().for_each(|&amount| _ = row.maybe((amount > 0).then_some(amount)));
+            }
+            row.end_row()
+        })?;
+        table.finish()
+    }
+
+    /// The device's id and name, and the label's columns. `None` if the filters leave it out.
+    fn describe(&self, queue: QueueId, label: LabelId) -> Option<(Option<u32>, [Option<Text>; 6])> {
+        let (device, facts) = (self.process.device_of(queue), self.process.facts(label));
+        let (name, category) = self.process.label(label);
+        let texts = [
+            device.map(|device| device.name.as_str().into()),
+            Some(name.into()),
+            Some(word(category)),
+            facts.module.and_then(|module| module.source_hash.as_deref()).map(Text::from),
+            facts.route.map(|route| kind_name(route.from).into()),
+            facts.route.map(|route| kind_name(route.to).into()),
+        ];
+        let is_wanted = self.selection.admits_device(device) && self.selection.admits_name(name);
+        is_wanted.then_some((device.map(|device| device.id.0), texts))
+    }
+
+    pub fn write_objects(&self, objects: &ObjectFunctions, parts: Vec<Part>) -> io::Result<()> {
+        let (mut table, mut outcome) = (self.table("objects", 0, OBJECTS), Ok(()));
+        objects.lifetimes(parts, |life| {
+            if outcome.is_ok()
+                && self.is_in_range(life.start, life.end)
+                && self.selection.admits_function(self.process, life.made_by)
+            {
+                let row = self
+                    .begin(&mut table)
+                    .string(life.kind)
+                    .string(&*format!("{:#x}", life.handle));
+                row.string(&*self.process.function_name(life.made_by)).maybe(life.bytes);
+                row.maybe(self.unix(life.start)).maybe(self.unix(life.end));
+                outcome = row.maybe(life.is_released).end_row();
+            }
+        });
+        outcome.and_then(|()| table.finish())
+    }
+}
+
+impl Spelled {
+    fn of(call: &HostCall) -> Self {
+        let arguments = call.decode().map(|decoded| {
+            let arguments =
+                decoded.arguments.into_iter().map(|argument| (argument.name, argument.value));
+            let returned = decoded.returned.map(|value| ("returned", value));
+            json::object(&Vec::from_iter(arguments.chain(returned))).into()
+        });
+        Self {
+            result: call.status().map(|status| Shown(&status).to_string().into_bytes().into()),
+            arguments,
+        }
+    }
+}
+
+/// As `summary --json` spells it.
+fn word(variant: impl Serialize) -> Text {
+    serde_json::to_value(variant).unwrap_or_default().as_str().unwrap_or_default().into()
+}
