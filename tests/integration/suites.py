@@ -8,12 +8,10 @@ import argparse
 import difflib
 import json
 import os
-import random
 import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -31,6 +29,7 @@ COUNTED = [
 # What differs between any two runs: addresses, temporary names and times.
 NOISE = re.compile(r"0x[0-9a-f]{8,}|tempfile[-_\w]+|in \d+\.\d+s( \([\d:]+\))?")
 TEST_SECONDS = 3600
+Tests = list[Callable[[], "Test"]]
 
 
 @dataclass
@@ -50,7 +49,7 @@ class Run:
     all_calls: int = field(default=0, compare=False)
 
 
-def piglit() -> list[Callable[[], Test]]:
+def piglit(is_whole: bool) -> Tests:
     home = next(Path("/usr/lib").glob("*/piglit"))
     tester = home / "bin" / "cl-program-tester"
     programs = sorted(set(home.glob("bin/cl-*")) - {tester})
@@ -60,13 +59,12 @@ def piglit() -> list[Callable[[], Test]]:
         for path in sorted((home / folder).rglob("*"))
         if path.suffix in (".cl", ".program_test")
     ]
-    random.Random(1).shuffle(kernels)
     commands = [[str(path)] for path in programs]
-    commands += [[str(tester), str(path)] for path in kernels]
+    commands += [[str(tester), str(path)] for path in kernels[:: 1 if is_whole else 3]]
     return [ready(Test(command, r'PIGLIT: {"subtest"')) for command in commands]
 
 
-def pocl() -> list[Callable[[], Test]]:
+def pocl(_is_whole: bool) -> Tests:
     home = WORK / "pocl"
     if not home.exists():
         subprocess.run(["tar", "-xf", "/usr/src/pocl.tar.xz", "-C", WORK], check=True)
@@ -98,27 +96,18 @@ def pocl() -> list[Callable[[], Test]]:
     return [build(source) for source in sources if source.stem not in unfit]
 
 
-def pyopencl() -> list[Callable[[], Test]]:
+def pyopencl(is_whole: bool) -> Tests:
     examples = Path("/usr/share/doc/python-pyopencl-doc/examples")
-    pytest = ["/usr/bin/python3", "-B", "-m", "pytest", "-p", "no:cacheprovider", "-v", "--tb=line"]
-    names = [
-        "enqueue_copy",
-        "wrapper",
-        "arrays_in_structs",
-        "clrandom",
-        "clmath",
-        "array",
-        "algorithm",
-    ]
-    tests = [[*pytest, str(examples / f"test_{name}.py")] for name in names]
+    pytest = ["/usr/bin/python3", "-B", str(Path(__file__).resolve().with_name("suites_pytest.py"))]
+    # Every file runs. These two take most of the time.
+    strides = {} if is_whole else {"test_array": 3, "test_algorithm": 6}
+    files = sorted(examples.glob("test_*.py"))
+    tests = [[*pytest, str(strides.get(file.stem, 1)), str(file)] for file in files]
     return [ready(Test(command, r"(?m) (?:PASSED|FAILED|XFAIL|XPASS) .*%\]$")) for command in tests]
 
 
-def clblast() -> list[Callable[[], Test]]:
-    # Short names are the vector routines, which compile soonest.
-    programs = sorted(
-        Path("/usr/bin").glob("clblast_test_*"), key=lambda path: (len(path.name), path)
-    )
+def clblast(is_whole: bool) -> Tests:
+    programs = sorted(Path("/usr/bin").glob("clblast_test_*"))[:: 1 if is_whole else 5]
     return [ready(Test([str(path)], r"(\d+) test\(s\) (?:passed|failed)")) for path in programs]
 
 
@@ -130,6 +119,7 @@ SUITES = {suite.__name__: suite for suite in (piglit, pocl, pyopencl, clblast)}
 
 
 def execute(test: Test, folder: Path, variables: dict[str, str]) -> Run:
+    # All runs share PoCL's cache of kernels, which lies under HOME.
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(WORK),
@@ -204,14 +194,18 @@ def compare(test: Test, product: Path) -> Iterator[tuple[str, int]]:
         yield "incomplete", 1
     matches = re.finditer(test.cases, expected.output)
     cases = sum(int(match[1]) if match.groups() else 1 for match in matches)
-    yield from [("run", 1), ("cases", max(cases, 1)), ("calls", found.all_calls)]
+    yield from [("programs", 1), ("cases", max(cases, 1)), ("calls", found.all_calls)]
     yield "failing untraced", expected.status != 0
+
+
+def cpu_seconds() -> int:
+    return round(os.times().children_user + os.times().children_system)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
-    parser.add_argument("--seconds", type=float, help="start no test of a suite after this long")
+    parser.add_argument("--all", action="store_true", help="not only an evenly spread selection")
     parser.add_argument("--product", type=Path, default=ROOT / "target" / "release")
     options = parser.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
@@ -221,18 +215,17 @@ def main() -> int:
         flags = ["-DEVERY_CALLER=1", "-shared", "-fPIC", "-o", str(WORK / "counter.so")]
         subprocess.run(["cc", *counter, *flags], check=True)
 
-    columns = ["programs", "run", "cases", "calls", "failing untraced"]
-    columns += ["unrepeatable", "different", "incomplete"]
+    columns = ["programs", "cases", "calls", "failing untraced"]
+    columns += ["unrepeatable", "different", "incomplete", "CPU seconds"]
     print("| suite |", " | ".join(columns), "|\n" + "|---" * (len(columns) + 1) + "|")
     has_failed = False
     for suite in options.suites:
-        tests, start = SUITES[suite](), time.monotonic()
-        totals = Counter(programs=len(tests))
-        for test in tests:
-            if options.seconds is None or time.monotonic() - start < options.seconds:
-                totals.update(dict(compare(test(), options.product.resolve())))
+        totals = Counter({"CPU seconds": -cpu_seconds()})
+        for test in SUITES[suite](options.all):
+            totals.update(dict(compare(test(), options.product.resolve())))
+        totals["CPU seconds"] += cpu_seconds()
         print(f"| {suite} |", " | ".join(f"{totals[name]:,}" for name in columns), "|", flush=True)
-        has_failed |= totals["different"] + totals["incomplete"] > 0 or totals["run"] == 0
+        has_failed |= totals["different"] + totals["incomplete"] > 0 or totals["programs"] == 0
     return has_failed
 
 

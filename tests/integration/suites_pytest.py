@@ -1,0 +1,22 @@
+"""Usage: suites_pytest.py STRIDE FILE. Runs every STRIDE-th case of a file, the same each time."""
+
+import random
+import sys
+
+import numpy
+import pytest
+
+STRIDE, FILE = int(sys.argv[1]), sys.argv[2]
+
+
+class Repeatable:
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items[:] = items[::STRIDE]
+
+    def pytest_runtest_setup(self) -> None:
+        # pyopencl's test_slice draws its slices, and an empty one makes no kernel.
+        random.seed(1)
+        numpy.random.seed(1)
+
+
+sys.exit(pytest.main(["-p", "no:cacheprovider", "-v", "--tb=line", FILE], [Repeatable()]))
