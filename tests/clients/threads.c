@@ -89,6 +89,19 @@ static void main_exits_first(void) {
     pthread_exit(NULL);
 }
 
+static void mark_in_exit(void) {
+    platform = first_platform();
+    mark_range(platform, 0, 10);
+    // A second `exit`, on another thread, would not wait for this.
+    usleep(300000);
+    puts("handled");
+}
+
+static void first_calls_after_main_ended(void) {
+    atexit(mark_in_exit);
+    pthread_exit(NULL);
+}
+
 static atomic_size_t marked;
 
 static void *mark_forever(void *unused) {
@@ -137,4 +150,5 @@ static void flood_slow_disk(void) {
 }
 
 MAIN_OF(SCENARIO(waves), SCENARIO(shared_queue), SCENARIO(nested), SCENARIO(main_exits_first),
-        SCENARIO(busy_at_exit), SCENARIO(million_polls), SCENARIO(flood_slow_disk))
+        SCENARIO(busy_at_exit), SCENARIO(million_polls), SCENARIO(flood_slow_disk),
+        SCENARIO(first_calls_after_main_ended))

@@ -86,6 +86,7 @@ fn settings() -> &'static Settings {
     SETTINGS.get_or_init(|| {
         guard::report_panics();
         process::at_exit(close);
+        crate::os::threads::watch_main();
         checksums::read_setting();
         call_stacks::read_setting();
         let given = |name| std::env::var_os(name).filter(|value| !value.is_empty());

@@ -58,6 +58,19 @@ fn a_process_whose_main_thread_ends_first_still_ends_with_its_last() {
 }
 
 #[test]
+fn an_exit_handler_may_make_the_first_call_after_the_last_thread_has_ended() {
+    let sandbox = Sandbox::new();
+    let mut command = scenario(&sandbox, "threads", "first_calls_after_main_ended");
+    let (output, trace) = command.env("OCL_ICD_PLATFORM_SORT", "none").trace_unchanged();
+    assert_eq!(output.stdout, "handled\n");
+    assert_counts_up(&marks(&trace.print()), 0..10);
+    // With nowhere to write, no flusher outlives the thread that tries to open the trace.
+    std::fs::write(sandbox.path().join("file"), "").unwrap();
+    let output = command.env("XPUTRACE_OUTPUT", "file/trace").succeed();
+    assert!(output.stdout == "handled\n" && output.stderr.contains("cannot write"), "{output:?}");
+}
+
+#[test]
 fn a_thread_that_is_busy_at_exit_leaves_its_calls_without_a_gap() {
     let sandbox = Sandbox::new();
     let (_, trace) = scenario(&sandbox, "threads", "busy_at_exit").trace();

@@ -3,6 +3,9 @@
 use std::ffi::{CStr, CString, c_void};
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use xputrace_format::ThreadId;
 
@@ -81,7 +84,10 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static str, body: F) -> io::R
         let (name, body) = *unsafe { Box::from_raw(job.cast::<(CString, F)>()) };
         // SAFETY: the name ends in a zero.
         unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+        OURS.fetch_add(1, SeqCst);
         crate::guarded(body);
+        crate::guarded(outlast_exit);
+        OURS.fetch_sub(1, SeqCst);
         std::ptr::null_mut()
     }
     let job = Box::into_raw(Box::new((CString::new(name)?, body)));
@@ -107,11 +113,46 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static str, body: F) -> io::R
 
 const STACK_BYTES: usize = 8 << 20;
 
+/// Our threads that have yet to end. It is too high in a forked child, which then does not linger.
+static OURS: AtomicU64 = AtomicU64::new(0);
+static HAS_MAIN_ENDED: AtomicBool = AtomicBool::new(false);
+
+/// To be called as the library is loaded.
+pub fn watch_main() {
+    unsafe extern "C" fn note_end(_: *mut c_void) {
+        HAS_MAIN_ENDED.store(true, SeqCst);
+    }
+    if id().0 == std::process::id() {
+        let _ = ExitHook::new(note_end).map(|hook| hook.arm_for_this_thread());
+    }
+}
+
+/// After `main` has called `pthread_exit`, glibc calls `exit` whenever its count of threads drops
+/// to zero, which the thread that runs the exit handlers is no longer in. So one of our threads
+/// stays for as long as such a thread may be there.
+fn outlast_exit() {
+    const LIMIT: Duration = Duration::from_secs(10);
+    static IS_LINGERING: AtomicBool = AtomicBool::new(false);
+    // Neither takes a descriptor. The folder has a link for each thread, and two more.
+    let has_other_threads = || {
+        let is_main_gone = std::fs::read_link("/proc/self/exe").is_err();
+        let links = std::fs::metadata("/proc/self/task").map_or(0, |folder| folder.nlink());
+        links > 2 + u64::from(is_main_gone) + OURS.load(SeqCst)
+    };
+    if HAS_MAIN_ENDED.load(SeqCst) && !IS_LINGERING.swap(true, SeqCst) {
+        let since = Instant::now();
+        while has_other_threads() && since.elapsed() < LIMIT {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        IS_LINGERING.store(false, SeqCst);
+    }
+}
+
 /// For our threads once `exit` has begun. If the program's last thread began it by ending, the end
 /// of another would begin a second.
 pub fn sleep_forever() {
     loop {
-        std::thread::sleep(std::time::Duration::from_secs(3600));
+        std::thread::sleep(Duration::from_secs(3600));
     }
 }
 
