@@ -21,6 +21,7 @@ mod selection;
 pub mod spill;
 pub mod timeline;
 mod trace;
+mod waits;
 mod warnings;
 
 pub use activity::{CallState, LatestCall};

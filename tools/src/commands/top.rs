@@ -106,9 +106,14 @@ fn write_process(
         write_thread(out, process, thread, call, now)?;
         if !matches!(call.state, CallState::Returned(_)) {
             let awaited = process.awaited(call, &activity.pending);
-            write_commands(out, process, "    waits for", &awaited, now)?;
-            let key = |command: &Command| (command.queue, command.sequence);
-            others.retain(|command| awaited.binary_search_by_key(&key(command), key).is_err());
+            for (heading, awaited) in [
+                ("    waits for", awaited.commands),
+                ("    waits for a list with", awaited.in_part),
+            ] {
+                write_commands(out, process, heading, &awaited, now)?;
+                let key = |command: &Command| (command.queue, command.sequence);
+                others.retain(|command| awaited.binary_search_by_key(&key(command), key).is_err());
+            }
         }
     }
     write_commands(out, process, "  pending:", &others, now)

@@ -1,12 +1,13 @@
 //! What a process is doing at the end of its trace, and what it did just before.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 
 use rangemap::RangeSet;
 use xputrace_format::note::Category;
-use xputrace_format::{Command, Detail, DeviceId, Moment, QueueId, ThreadId, Value};
+use xputrace_format::{Command, Detail, DeviceId, ThreadId};
 
+use super::waits::Named;
 use super::{BatchReader, HostCall, HostEvent, Outcome, Part, Process, Time};
 
 #[derive(Default)]
@@ -26,8 +27,7 @@ pub struct LatestCall {
     pub text: String,
     pub start: Time,
     pub state: CallState,
-    /// Those among its arguments.
-    handles: BTreeSet<u64>,
+    pub(super) named: Named,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,8 +75,8 @@ impl Process {
                     2.. if call.end >= to => CallState::Polling,
                     _ => CallState::Returned(call.end),
                 };
-                let (text, handles) = (show(&call), handles(&call, |_, _| true));
-                let latest = LatestCall { text, start: call.start, state, handles };
+                let (text, named) = (show(&call), Named::by(&call));
+                let latest = LatestCall { text, start: call.start, state, named };
                 activity.threads.insert(part.thread(), latest);
             }
         }
@@ -111,59 +111,4 @@ impl Process {
         activity.pending.sort_by_key(|command| (command.queue, command.sequence));
         activity
     }
-
-    /// Those of `pending` that a call names, by their queue, event or fence, with all that are
-    /// ahead of them in their queues.
-    pub fn awaited(&self, call: &LatestCall, pending: &[Command]) -> Vec<Command> {
-        let signalling = self.calls_that_signal(&call.handles, pending);
-        let mut last_awaited = HashMap::<QueueId, u64>::new();
-        for command in pending {
-            let queue = self.definitions().queues.get(&command.queue);
-            let names_queue = queue.is_some_and(|queue| call.handles.contains(&queue.handle));
-            if names_queue || signalling.contains(&command.submitted_by) {
-                last_awaited.insert(command.queue, command.sequence);
-            }
-        }
-        let is_awaited = |command: &&Command| {
-            last_awaited.get(&command.queue).is_some_and(|&last| command.sequence <= last)
-        };
-        pending.iter().filter(is_awaited).copied().collect()
-    }
-
-    fn calls_that_signal(&self, awaited: &BTreeSet<u64>, pending: &[Command]) -> Vec<Moment> {
-        let starts = BTreeSet::from_iter(pending.iter().map(|command| command.submitted_by.at));
-        let (mut reader, mut found) = (BatchReader::default(), Vec::new());
-        let is_signal =
-            |name: &str, is_output| is_output || ["hSignalEvent", "hFence"].contains(&name);
-        for part in self.parts() {
-            if starts.last().is_none_or(|&last| self.time(last) < part.start)
-                || starts.first().is_some_and(|&first| part.end < self.time(first))
-            {
-                continue;
-            }
-            for call in reader.read(part, Detail::Arguments).calls() {
-                let (thread, at) = (part.thread(), call.stored.start);
-                if starts.contains(&at) && !handles(&call, is_signal).is_disjoint(awaited) {
-                    found.push(Moment { thread, at });
-                }
-            }
-        }
-        found
-    }
-}
-
-/// The handles in the arguments that `is_wanted` picks, by their name and whether they are outputs.
-fn handles(call: &HostCall, is_wanted: impl Fn(&str, bool) -> bool) -> BTreeSet<u64> {
-    let arguments = call.decode().map(|decoded| decoded.arguments).unwrap_or_default();
-    let wanted =
-        arguments.into_iter().filter(|argument| is_wanted(argument.name, argument.is_output));
-    let values = wanted.flat_map(|argument| match argument.value {
-        Value::List { items, .. } => items,
-        value => vec![value],
-    });
-    let handle = |value| match value {
-        Value::Handle(handle @ 1..) => Some(handle),
-        _ => None,
-    };
-    values.filter_map(handle).collect()
 }
