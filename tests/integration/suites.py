@@ -26,8 +26,8 @@ COUNTED = [
     "clEnqueueReadBuffer",
     "clEnqueueWriteBuffer",
 ]
-# What differs between any two runs: addresses, temporary names and times.
-NOISE = re.compile(r"0x[0-9a-f]{8,}|tempfile[-_\w]+|in \d+\.\d+s( \([\d:]+\))?")
+# What differs between any two runs: addresses, temporary names, times and their padding.
+NOISE = re.compile(r"0x[0-9a-f]{8,}|tempfile[-_\w]+|in \d+\.\d+s( \([\d:]+\))?|=+")
 TEST_SECONDS = 3600
 Tests = list[Callable[[], "Test"]]
 
@@ -185,7 +185,9 @@ def compare(test: Test, product: Path) -> Iterator[tuple[str, int]]:
         # The first run met a cold cache of kernels, and some tests print what a race gave them.
         repeats = [untraced(test), untraced(test)]
         if found not in repeats:
-            verdict = "different" if repeats[0] == repeats[1] else "unrepeatable"
+            # Output that varies excuses no other exit status.
+            varies = repeats[0] != repeats[1] and found.status in [run.status for run in repeats]
+            verdict = "unrepeatable" if varies else "different"
             changes = list(difflib.unified_diff(lines(repeats[0]), lines(found), n=0, lineterm=""))
             print(f"{verdict}: {test.command}", *changes[2:20], sep="\n", file=sys.stderr)
             yield verdict, 1
