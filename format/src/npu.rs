@@ -6,9 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Command, HostTicks, LabelId, Moment, QueueId, UntimedReason};
 
-/// With a graph's name after it, the label of its initialisation in a command list.
-pub const SETUP_PREFIX: &str = "initialise ";
-
 /// An extension table that the program fetched. Versions are major and minor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,5 +1,6 @@
 // Runs graphs in the ways that programs do. The graph copies its input to its output.
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include "npu_client.h"
 #include "scenarios.h"
@@ -217,6 +218,59 @@ static void by_new_slots(void) {
     run_times(3, NULL);
 }
 
+// As a language model does, this makes all its graphs before it runs any.
+static void two_graphs(void) {
+    GraphDesc desc = model_desc(MODEL);
+    load(desc);
+    char log[256] = "";
+    uint32_t size = 0;
+    MUST(INVOKE(table[GET_LOG], graph, &size, NULL));
+    MUST(size > sizeof log || INVOKE(table[GET_LOG], graph, &size, log));
+    printf("%u %s", size, log);
+    void *second;
+    MUST(INVOKE(table[CREATE_2], npu.context, npu.device, &desc, &second));
+    ze_command_list_handle_t list = run_times(5, NULL);
+    MUST(INVOKE(table[DESTROY], second));
+    unload(list);
+}
+
+// One thread waits for each of a queue, a fence and the events of both kinds of list.
+static void *wait_for_queue(void *unused) { return zeCommandQueueSynchronize(queue, -1), unused; }
+static void *wait_for_fence(void *fence) { return zeFenceHostSynchronize(fence, -1), NULL; }
+static void *wait_for_event(void *event) { return zeEventHostSynchronize(event, -1), NULL; }
+
+static void hangs(void) {
+    load(model_desc(MODEL));
+    ze_event_handle_t never = new_event(), done = new_event(), done_at_once = new_event();
+    ze_command_list_handle_t list = new_list(npu, NULL), at_once;
+    ze_fence_handle_t fence;
+    MUST(zeFenceCreate(queue, &(ze_fence_desc_t){.stype = ZE_STRUCTURE_TYPE_FENCE_DESC}, &fence));
+    MUST(INVOKE(table[APPEND_EXECUTE], list, graph, NULL, done, 1, &never));
+    MUST(zeCommandListClose(list));
+    for (int i = 0; i < 3; i++) {
+        MUST(zeCommandQueueExecuteCommandLists(queue, 1, &list, i == 1 ? fence : NULL));
+    }
+    MUST(zeCommandListCreateImmediate(npu.context, npu.device, &ASYNCHRONOUS, &at_once));
+    MUST(INVOKE(table[APPEND_EXECUTE], at_once, graph, NULL, done_at_once, 1, &never));
+    pthread_t thread;
+    MUST(pthread_create(&thread, NULL, wait_for_queue, NULL));
+    MUST(pthread_create(&thread, NULL, wait_for_fence, fence));
+    MUST(pthread_create(&thread, NULL, wait_for_event, done));
+    wait_for_event(done_at_once);
+}
+
+static void long_immediate(void) {
+    load(model_desc(getenv("MODEL")));
+    ze_command_list_handle_t list;
+    MUST(zeCommandListCreateImmediate(npu.context, npu.device, &ASYNCHRONOUS, &list));
+    ze_event_handle_t done = new_event();
+    for (int i = 0; i < 8; i++) {
+        MUST(INVOKE(table[APPEND_EXECUTE], list, graph, NULL, done));
+        MUST(zeEventHostSynchronize(done, UINT64_MAX));
+        MUST(zeEventHostReset(done));
+    }
+}
+
 static void refused(void) {
     load(model_desc(MODEL));
     GraphDesc broken = model_desc("no such thing"), wild = broken;
@@ -237,4 +291,5 @@ static void refused(void) {
 MAIN_OF(SCENARIO(compiled), SCENARIO(from_blob), SCENARIO(profiled), SCENARIO(mutated),
         SCENARIO(with_events), SCENARIO(immediate), SCENARIO(overlapping), SCENARIO(beside_gpu),
         SCENARIO(by_new_slots), SCENARIO(refused), SCENARIO(mutated_once),
-        SCENARIO(initialized_after_id), SCENARIO(synchronous), SCENARIO(with_other_options))
+        SCENARIO(initialized_after_id), SCENARIO(synchronous), SCENARIO(with_other_options),
+        SCENARIO(two_graphs), SCENARIO(hangs), SCENARIO(long_immediate))

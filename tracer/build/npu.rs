@@ -51,11 +51,15 @@ const OWN: &[(&[&str], &str)] = &[
         &["zeGraphCreate3"],
         "npu::graphs::create(next, $hContext, $hDevice, npu::graphs::Desc::Second($desc), $phGraph, $phGraphBuildLog, || CALL)",
     ),
-    (&["zeGraphDestroy"], "npu::graphs::destroy($hGraph, |#hGraph| CALL)"),
+    (&["zeGraphDestroy"], "{ npu::graphs::destroying($hGraph); CALL }"),
+    (
+        &["zeGraphBuildLogGetString"],
+        "npu::twins::get_log(next, $hGraph, ($pSize, $pBuildLog.cast()), || CALL)",
+    ),
     (&["zeGraphInitialize"], "npu::graphs::initialize($hGraph, |#hGraph| CALL)"),
     (
         &["zeGraphSetArgumentValue", "zeGraphSetArgumentValue2", "zeGraphEvict"],
-        "npu::layers::also_for_twin($hGraph, |#hGraph| CALL)",
+        "npu::twins::also_for_twin($hGraph, |#hGraph| CALL)",
     ),
     (
         &["zeAppendGraphInitialize"],

@@ -14,7 +14,9 @@ pub(crate) mod lists;
 pub(crate) mod runs;
 mod stamps;
 pub mod tables;
+pub(crate) mod twins;
 
+use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -42,7 +44,6 @@ pub(crate) struct State {
     unknown_functions: FxHashSet<usize>,
     /// What is known of drivers' ways may no longer hold.
     has_newer_driver: bool,
-    has_noted_unreadable_layers: bool,
 }
 
 #[inline(always)]
@@ -54,7 +55,18 @@ fn is_used() -> bool {
 #[inline]
 fn with_state<T>(work: impl FnOnce(&mut State, &'static Timing) -> Option<T>) -> Option<T> {
     let timing = &Session::existing()?.timing;
-    guarded(|| work(&mut timing.npu.lock(), timing))?
+    guarded(|| holding(timing.npu.lock(), |state| work(state, timing)))?
+}
+
+#[inline]
+fn holding<T>(mut state: MutexGuard<State>, work: impl FnOnce(&mut State) -> T) -> T {
+    let outcome = work(&mut state);
+    if !state.runs.readings.due.is_empty() {
+        let due = std::mem::take(&mut state.runs.readings.due);
+        drop(state);
+        layers::complete(due);
+    }
+    outcome
 }
 
 /// For hooks that calls to other devices pass too.

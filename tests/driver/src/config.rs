@@ -72,6 +72,7 @@ impl Config {
                     .map_or(18, u32::from),
                 has_driver_extension: variables.switch("NPU_DRIVER_EXTENSION", false),
                 refuses_profiled: variables.switch("NPU_REFUSE_PROFILED", false),
+                max_graphs: variables.number("NPU_MAX_GRAPHS", 0..=1 << 20, 1 << 20) as u32,
                 cache: variables.read("NPU_CACHE", "a path", |text| Some(text.into())),
             }),
             truth: variables.read("TRUTH", "a path", |text| Some(text.into())),

@@ -24,6 +24,7 @@ pub struct Settings {
     pub graph_minor: u32,
     pub has_driver_extension: bool,
     pub refuses_profiled: bool,
+    pub max_graphs: u32,
     pub cache: Option<PathBuf>,
 }
 

@@ -2,6 +2,7 @@
 //! tells what is known.
 
 mod disks;
+mod drivers;
 mod habits;
 mod hangs;
 mod kills;

@@ -58,9 +58,9 @@ impl Profile {
         profile
     }
 
-    /// Without the layers of NPU graphs.
+    /// Without the layers of NPU graphs, and the bounds on them.
     pub fn whole_commands(&self) -> impl Iterator<Item = (&Identity, &Commands)> {
-        self.commands.iter().filter(|(identity, _)| identity.layer.is_none())
+        self.commands.iter().filter(|(identity, _)| identity.layer.is_none() && !identity.is_bound)
     }
 
     /// From the start of the first kernel or transfer to the end of the last.

@@ -1,12 +1,11 @@
 //! Putting a graph in a list, between two timestamps where that changes nothing for the program.
 
 use xputrace_format::note::Category;
-use xputrace_format::npu::SETUP_PREFIX;
 
-use super::layers::{self, Profile};
+use super::layers::Profile;
 use super::runs::{self, Site};
 use super::stamps::{Pair, Supply};
-use super::{State, graphs, if_used, with_state};
+use super::{State, graphs, if_used, twins, with_state};
 use crate::calls::Context;
 use crate::level_zero::{ok, succeeded};
 use crate::timing::Timing;
@@ -50,11 +49,14 @@ pub unsafe fn graph(
     call: impl Fn(Append) -> u64,
 ) -> u64 {
     let graph = Handle(given.graph as usize);
+    if twins::are_wanted() {
+        with_state(|state, _| state.graphs.get_mut(&graph).map(|graph| graph.is_listed = true));
+    }
     if given.query.is_some() {
         // SAFETY: the arguments are the program's.
         return unsafe { timed(context, list, given, call) };
     }
-    layers::repeat_for_twin(graph, |twin| {
+    twins::repeat(graph, |twin| {
         call(Append { graph: twin, query: None, signal: 0, waits: NO_WAITS })
     });
     // Intel's driver initialises the graph within the call, and leaves the device nothing to do.
@@ -194,12 +196,11 @@ impl State {
         let has_open_id = list.has_open_id;
         let (next, mut changed) = (context.next, given);
         let (mut label, mut profile) = (known.label, None);
-        match (given.query, known.twin.filter(|_| known.is_twin_current)) {
+        let twin = known.twin.as_ref().filter(|_| known.is_twin_current);
+        match (given.query, twin.map(|twin| twin.handle)) {
             (None, _) => {
-                label = timing.label(
-                    Category::GraphSetup,
-                    format!("{SETUP_PREFIX}{}", known.name).as_bytes(),
-                );
+                label = timing
+                    .label(Category::GraphSetup, format!("initialise {}", known.name).as_bytes());
             }
             (Some(0), None) => {}
             (Some(0), Some(twin)) => {
@@ -216,7 +217,8 @@ impl State {
         }
         let pair = match early_stamp {
             _ if is_immediate => None,
-            _ if has_open_id && given.query.is_none() => None,
+            // The driver submits no job for a list of initialisations, unless it has our stamps.
+            _ if given.query.is_none() => None,
             None if has_open_id => None,
             // The time spent waiting would count as the graph's.
             Some(_) if given.waits.0 as u32 > 0 => None,

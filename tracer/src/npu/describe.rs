@@ -69,11 +69,16 @@ pub(super) fn identity(input_hash: u64, graph: &Graph) -> u64 {
 }
 
 /// `get` is one of the calls that take a size and a buffer.
-pub(super) fn log(get: impl Fn(*mut u32, *mut c_char) -> u32) -> Option<String> {
+pub(super) fn whole_log(get: impl Fn(*mut u32, *mut c_char) -> u32) -> Option<Vec<c_char>> {
     let mut size = 0;
     ok(get(&mut size, std::ptr::null_mut()))?;
     let mut log = vec![0; size as usize];
     (size > 0).then(|| ok(get(&mut size, log.as_mut_ptr())))??;
+    Some(log)
+}
+
+pub(super) fn log(get: impl Fn(*mut u32, *mut c_char) -> u32) -> Option<String> {
+    let log = whole_log(get)?;
     // The error that ended a build comes last.
     Some(text(&log[log.len().saturating_sub(MAX_TEXT_BYTES)..]))
 }

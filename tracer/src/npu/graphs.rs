@@ -1,6 +1,7 @@
 //! A graph's life: creation, initialisation and destruction.
 
 use std::ffi::{c_char, c_void};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use xputrace_format::LabelId;
@@ -8,6 +9,7 @@ use xputrace_format::note::{Category, Note};
 use xputrace_format::npu::{self, Initialization, Layers, Origin};
 use ze_sys::npu::{FORMAT_BLOB, GraphDesc, GraphDesc2};
 
+use super::twins::{self, Twin};
 use super::{IS_USED, State, describe, layers, with_state};
 use crate::guard::guarded;
 use crate::level_zero::succeeded;
@@ -16,16 +18,18 @@ use crate::os::memory::read_checked;
 use crate::recorder::record_note;
 use crate::{Dispatch, Handle, capture};
 
-#[derive(Clone)]
 pub(super) struct Graph {
+    /// Null if its creation was not seen.
+    pub context: Handle,
     pub name: String,
     pub label: LabelId,
     /// Our own build of it, with profiling, which runs in its place.
-    pub twin: Option<Handle>,
+    pub twin: Option<Arc<Twin>>,
+    /// It has been appended, so a list may hold its twin.
+    pub is_listed: bool,
     /// Cleared once the graph has had a call that its twin has not.
     pub is_twin_current: bool,
-    /// The levels of profiling data that the driver has failed to decode, as bits.
-    pub unreadable_levels: u32,
+    pub profile_sizes: Arc<layers::Sizes>,
 }
 
 /// The two versions of a graph's descriptor.
@@ -56,18 +60,15 @@ pub unsafe fn create(
     desc: Desc,
     graph: *mut Handle,
     log: *mut Handle,
-    call: impl FnOnce() -> u64,
+    call: impl Fn() -> u64,
 ) -> u64 {
+    twins::forget_log();
     let Some(desc) = guarded(|| desc.read()).flatten() else { return call() };
     let build_flags =
         guarded(|| describe::text_at(desc.first.build_flags as usize)).unwrap_or_default();
-    // The twin comes first, because each creation replaces the log that the program may ask for.
-    // SAFETY: these are the arguments that the program is about to give the driver.
-    let twin = guarded(|| unsafe { layers::build_twin(next, context, device, desc, &build_flags) });
-    let twin = twin.unwrap_or(Err(Layers::Refused));
     let stored_log = || capture::read_integer(log as u64, size_of::<Handle>());
     let stale_log = guarded(stored_log).flatten();
-    let (start, result, end) = (clock::now(), call(), clock::now());
+    let (start, result, end) = (clock::now(), twins::making_room(call), clock::now());
     guarded(|| {
         let hash = describe::hash(desc.first.input as usize, desc.first.input_size);
         let mut note = npu::Graph {
@@ -88,9 +89,12 @@ pub unsafe fn create(
             if succeeded(result) {
                 note.compiler_version = describe::compiler_version(next, device);
                 let identity = hash.map(|(hash, _)| describe::identity(hash, &note));
-                add(next, *graph, twin, identity, &mut note);
+                if note.origin == Origin::Model {
+                    note.origin = describe::origin(next, *graph);
+                }
+                let twin = twins::build(next, [context, device, *graph], desc, &note.build_flags);
+                add(next, [context, *graph], twin, identity, &mut note);
             } else {
-                twin.iter().for_each(|&twin| _ = next.zeGraphDestroy(twin));
                 let log = stored_log().filter(|&log| log != 0 && Some(log) != stale_log);
                 let get = |size, text: *mut c_char| match log {
                     Some(log) => {
@@ -107,28 +111,17 @@ pub unsafe fn create(
 }
 
 /// # Safety
-/// `graph` is valid. If it is from a model, this thread has just made it.
+/// `graph` is valid.
 unsafe fn add(
     next: &Dispatch,
-    graph: Handle,
-    mut twin: Result<Handle, Layers>,
+    [context, graph]: [Handle; 2],
+    twin: Result<Twin, Layers>,
     identity: Option<u64>,
     note: &mut npu::Graph,
 ) {
-    // SAFETY: the caller vouches for the graph, and the twin is ours.
-    unsafe {
-        if note.origin == Origin::Model {
-            note.origin = describe::origin(next, graph);
-        }
-        note.arguments = describe::arguments(next, graph);
-        if let Some(unlike) =
-            twin.ok().filter(|&twin| describe::arguments(next, twin) != note.arguments)
-        {
-            next.zeGraphDestroy(unlike);
-            twin = Err(Layers::Refused);
-        }
-    }
-    note.layers = twin.err().unwrap_or(Layers::ByTracer);
+    // SAFETY: the caller vouches for it.
+    note.arguments = unsafe { describe::arguments(next, graph) };
+    note.layers = twin.as_ref().err().copied().unwrap_or(Layers::ByTracer);
     with_state(|state, timing| {
         IS_USED.store(true, Relaxed);
         note.name = state.names.give(&note.arguments, identity);
@@ -138,9 +131,11 @@ unsafe fn add(
             Graph {
                 name: note.name.clone(),
                 label: note.label,
-                twin: twin.ok(),
+                context,
+                twin: twin.ok().map(Arc::new),
+                is_listed: false,
                 is_twin_current: true,
-                unreadable_levels: 0,
+                profile_sizes: Arc::default(),
             },
         )
     });
@@ -161,16 +156,24 @@ pub(super) unsafe fn adopt_if_unseen(next: &Dispatch, graph: Handle) {
                 npu::Graph { start: now, end: now, origin: Origin::Unseen, ..Default::default() };
             // With no hash of its input, only its handle tells it from others like it.
             // SAFETY: the caller vouches for the graph.
-            unsafe { add(next, graph, Err(Layers::NotAsked), Some(graph.0 as u64), &mut note) };
+            unsafe {
+                add(
+                    next,
+                    [Handle::NULL, graph],
+                    Err(Layers::NotAsked),
+                    Some(graph.0 as u64),
+                    &mut note,
+                )
+            };
             record_note(&Note::Graph(note));
         });
     }
 }
 
 pub fn initialize(graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
-    let result = note_initialization(graph, || call(graph.0 as u64));
+    let result = note_initialization(graph, || twins::making_room(|| call(graph.0 as u64)));
     if succeeded(result) {
-        layers::repeat_for_twin(graph, call);
+        twins::repeat(graph, call);
     }
     result
 }
@@ -187,11 +190,9 @@ pub(super) fn note_initialization(graph: Handle, call: impl FnOnce() -> u64) -> 
     result
 }
 
-pub fn destroy(graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
-    let twin = with_state(|state, timing| {
-        state.forget_profiles(timing, |profile| profile.graph == graph);
-        state.graphs.remove(&graph)?.twin
+pub fn destroying(graph: Handle) {
+    with_state(|state, _| {
+        state.forget_profiles(graph);
+        state.graphs.remove(&graph).map(drop)
     });
-    twin.map(|twin| call(twin.0 as u64));
-    call(graph.0 as u64)
 }

@@ -1,20 +1,23 @@
 //! The times of layers and tasks, which only a graph that was compiled for profiling gives.
 //!
-//! With `--npu-layers` we compile such a twin of the program's graph, outside the driver's cache,
-//! and run it in the graph's place. The program never gets its handle, and so never its blob.
+//! The driver parses the whole blob for each request, so [`Readings`] are made once the NPU's lock
+//! has been released, and hold up only the calls that need the same query.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use xputrace_format::note::Category;
-use xputrace_format::npu::{Layers, Part, PartKind};
+use xputrace_format::npu::{Part, PartKind};
 use xputrace_format::{Command, DeviceRecord};
 use ze_sys::npu::*;
-use ze_sys::{ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, ZE_RESULT_SUCCESS};
 
 use super::describe::text;
 use super::{State, with_state};
-use crate::level_zero::{make, ok, succeeded};
+use crate::level_zero::{make, ok};
 use crate::recorder::record_device;
+use crate::session::Session;
+use crate::sync::Lock;
 use crate::timing::Timing;
 use crate::{Dispatch, Handle, note_problem};
 
@@ -29,69 +32,75 @@ pub(super) struct Profile {
     pub own_pool: Option<Handle>,
 }
 
-#[inline]
-pub(super) fn are_wanted() -> bool {
-    crate::settings().npu_layers
+/// How many bytes a graph's layers and its tasks took the last time, or [`UNREADABLE`].
+pub(super) type Sizes = [AtomicU32; 2];
+
+const UNREADABLE: u32 = u32::MAX;
+
+/// An inference that has ended, and whose parts are still in its query.
+pub(super) struct Reading {
+    pub profile: Profile,
+    pub sizes: Arc<Sizes>,
+    pub command: Command,
+    /// It follows the parts in the trace.
+    pub ending: DeviceRecord,
+    /// No other run will use the profile.
+    pub is_last: bool,
 }
 
-/// The error says why there is no twin.
-///
-/// # Safety
-/// The driver must be able to take these arguments, if only to refuse them.
-pub(super) unsafe fn build_twin(
-    next: &'static Dispatch,
-    context: Handle,
-    device: Handle,
-    mut desc: GraphDesc2,
-    build_flags: &str,
-) -> Result<Handle, Layers> {
-    if desc.flags & CREATE_WITH_PROFILING != 0 || build_flags.contains("PERF_COUNT=\"YES\"") {
-        return Err(Layers::ByProgram);
-    } else if !are_wanted() || with_state(|_, _| Some(())).is_none() {
-        return Err(Layers::NotAsked);
-    } else if desc.first.format == FORMAT_BLOB {
-        return Err(Layers::Precompiled);
+/// Whoever locks it first makes the reading, and the others wait for that.
+type Shared = Lock<Option<Reading>>;
+
+#[derive(Default)]
+pub(super) struct Readings {
+    /// Each with its graph, its query, and the objects whose waits cover its inference.
+    open: Vec<(Weak<Shared>, [Handle; 5])>,
+    /// What the holder of the NPU's lock has to see done, once it has released that.
+    pub due: Vec<Arc<Shared>>,
+}
+
+impl Readings {
+    pub fn add(&mut self, reading: Reading, [queue, fence, event]: [Handle; 3]) {
+        let objects = [reading.profile.graph, reading.profile.query, queue, fence, event];
+        let shared = Arc::new(Lock::new(Some(reading)));
+        self.open.retain(|(other, _)| other.strong_count() > 0);
+        self.open.push((Arc::downgrade(&shared), objects));
+        self.due.push(shared);
     }
-    desc.first.head.stype = stype::GRAPH_DESC_2;
-    desc.flags |= CREATE_WITH_PROFILING | CREATE_WITHOUT_CACHE;
-    // SAFETY: the caller vouches for the arguments, and the twin is valid once made.
-    unsafe {
-        let mut twin = Handle::NULL;
-        match next.zeGraphCreate2(context, device, (&raw const desc).cast(), &mut twin) {
-            ZE_RESULT_SUCCESS => {}
-            ZE_RESULT_ERROR_UNSUPPORTED_FEATURE => return Err(Layers::OldDriver),
-            _ => return Err(Layers::Refused),
-        }
-        match Profile::own(next, Handle::NULL, twin) {
-            Some(trial) => trial.release(),
-            None => {
-                next.zeGraphDestroy(twin);
-                return Err(Layers::Refused);
+
+    fn concerning(&self, object: Handle) -> impl Iterator<Item = Arc<Shared>> {
+        let found = self.open.iter().filter(move |(_, objects)| objects.contains(&object));
+        found.filter_map(|(shared, _)| shared.upgrade())
+    }
+
+    /// Those that concern `object` are to be complete when this hook returns.
+    pub fn make_due(&mut self, object: Handle) {
+        self.due.extend(Vec::from_iter(self.concerning(object)));
+    }
+
+    /// For an object that is about to go.
+    pub fn complete_now(&self, object: Handle) {
+        complete(self.concerning(object));
+    }
+}
+
+#[cold]
+pub(super) fn complete(readings: impl IntoIterator<Item = Arc<Shared>>) {
+    for shared in readings {
+        let mut held = shared.lock();
+        if let Some((reading, session)) = held.take().zip(Session::existing()) {
+            reading.record_parts(&session.timing);
+            record_device(&reading.ending);
+            if reading.is_last {
+                reading.profile.release();
             }
         }
-        Ok(twin)
-    }
-}
-
-#[inline]
-pub fn also_for_twin(graph: Handle, call: impl Fn(u64) -> u64) -> u64 {
-    let result = call(graph.0 as u64);
-    if are_wanted() && succeeded(result) {
-        repeat_for_twin(graph, call);
-    }
-    result
-}
-
-pub(super) fn repeat_for_twin(graph: Handle, call: impl Fn(u64) -> u64) {
-    let twin = with_state(|state, _| state.graphs.get(&graph)?.twin);
-    if twin.is_some_and(|twin| !succeeded(call(twin.0 as u64))) {
-        with_state(|state, _| state.stop_using_twin(graph));
     }
 }
 
 pub fn destroying_query(query: Handle) {
-    with_state(|state, timing| {
-        state.forget_profiles(timing, |profile| profile.query == query);
+    with_state(|state, _| {
+        state.forget_profiles(query);
         Some(())
     });
 }
@@ -122,53 +131,47 @@ impl Profile {
         }
     }
 
-    fn read<T: Clone + Default>(self, kind: u32) -> Option<Vec<T>> {
-        let get = |size, data| {
-            // SAFETY: a profile is forgotten before its query goes, and the buffer has `size` bytes.
-            ok(unsafe { self.next.zeGraphProfilingQueryGetData(self.query, kind, size, data) })
-        };
-        let mut size = 0;
-        get(&mut size, std::ptr::null_mut())?;
-        // Any other size shows records of a layout that we do not know.
-        (size as usize).is_multiple_of(size_of::<T>()).then_some(())?;
-        let mut records = vec![T::default(); size as usize / size_of::<T>()];
-        if size > 0 {
-            get(&mut size, records.as_mut_ptr().cast())?;
-        }
-        records.truncate(size as usize / size_of::<T>());
-        Some(records)
-    }
-}
-
-impl State {
-    /// Later appends run the graph itself.
-    pub(super) fn stop_using_twin(&mut self, graph: Handle) -> Option<()> {
-        self.graphs.get_mut(&graph).map(|graph| graph.is_twin_current = false)
-    }
-
     /// A failure is not repeated: each adds to a log that the driver keeps, and shows the program.
-    fn read_level<T: Clone + Default>(&mut self, profile: Profile, level: u32) -> Option<Vec<T>> {
-        let graph = self
-            .graphs
-            .get_mut(&profile.graph)
-            .filter(|graph| graph.unreadable_levels & level == 0)?;
-        let records = profile.read(level);
+    fn read<T: Clone + Default>(self, level: u32, last_size: &AtomicU32) -> Option<Vec<T>> {
+        let expected = Some(last_size.load(Relaxed)).filter(|&size| size != UNREADABLE)?;
+        let records = self.decode::<T>(level, expected as usize / size_of::<T>());
+        last_size
+            .store(records.as_deref().map_or(UNREADABLE, |all| size_of_val(all) as u32), Relaxed);
         if records.is_none() {
-            graph.unreadable_levels |= level;
-            if !std::mem::replace(&mut self.has_noted_unreadable_layers, true) {
-                note_problem(
-                    "some layer times are missing, because the NPU driver cannot decode them",
-                );
-            }
+            note_problem("some layer times are missing, because the NPU driver cannot decode them");
         }
         records
     }
 
+    fn decode<T: Clone + Default>(self, level: u32, expected: usize) -> Option<Vec<T>> {
+        // Without room, it only counts.
+        let get = |room: usize| {
+            let mut records = vec![T::default(); room];
+            let mut size = u32::try_from(size_of_val(&records[..])).ok()?;
+            let data = if room == 0 { std::ptr::null_mut() } else { records.as_mut_ptr().cast() };
+            // SAFETY: a query is read before it goes, and the buffer has `size` bytes.
+            ok(unsafe {
+                self.next.zeGraphProfilingQueryGetData(self.query, level, &mut size, data)
+            })?;
+            // Any other size shows records of a layout that we do not know.
+            (size as usize).is_multiple_of(size_of::<T>()).then_some(())?;
+            let count = size as usize / size_of::<T>();
+            records.truncate(count);
+            Some((count, records))
+        };
+        // A spare record shows that there are no more than last time, which saves the counting.
+        let guess = (expected > 0).then(|| get(expected + 1)).flatten();
+        let guess = guess.filter(|&(count, _)| count <= expected);
+        Some(guess.or_else(|| get(get(0)?.0))?.1)
+    }
+}
+
+impl Reading {
     /// Records the parts of an inference that has ended, and what reading them cost.
-    pub(super) fn record_parts(&mut self, timing: &Timing, profile: Profile, command: Command) {
-        let began = Instant::now();
-        let layers = self.read_level::<Layer>(profile, PROFILE_LAYERS);
-        let tasks = self.read_level::<Task>(profile, PROFILE_TASKS);
+    fn record_parts(&self, timing: &Timing) {
+        let (began, command) = (Instant::now(), self.command);
+        let layers = self.profile.read::<Layer>(PROFILE_LAYERS, &self.sizes[0]);
+        let tasks = self.profile.read::<Task>(PROFILE_TASKS, &self.sizes[1]);
         let label = |name: &[_]| timing.label(Category::Other, text(name).as_bytes());
         let blank = Part { queue: command.queue, sequence: command.sequence, ..Part::default() };
         let layers = layers.iter().flatten().filter(|layer| layer.status == LAYER_EXECUTED);
@@ -204,12 +207,16 @@ impl State {
         let duration_ns = began.elapsed().as_nanos() as u64;
         record_device(&DeviceRecord::Part(Part { kind: PartKind::Reading, duration_ns, ..blank }));
     }
+}
 
-    /// Reads what has finished, for the last time.
-    pub(super) fn forget_profiles(&mut self, timing: &Timing, is_going: impl Fn(&Profile) -> bool) {
-        self.collect(timing);
+impl State {
+    /// Reads what has finished, for the last time before a graph or a query goes.
+    pub(super) fn forget_profiles(&mut self, going: Handle) {
+        self.collect();
+        self.runs.readings.complete_now(going);
+        let is_going = |profile: &mut Profile| [profile.graph, profile.query].contains(&going);
         for site in self.runs.sites.values_mut() {
-            if let Some(profile) = site.profile.take_if(|profile| is_going(profile)) {
+            if let Some(profile) = site.profile.take_if(is_going) {
                 profile.release();
             }
         }

@@ -10,7 +10,6 @@ use super::runs::SiteId;
 use super::stamps::Pair;
 use super::{IS_USED, State, if_used, with_state};
 use crate::level_zero::{self, ok, succeeded};
-use crate::session::Session;
 use crate::{Dispatch, Handle};
 
 pub(super) struct List {
@@ -95,6 +94,11 @@ pub fn destroying_context(context: Handle) {
         for list in Vec::from_iter(lists.map(|(&handle, _)| handle)) {
             state.remove_list(list);
         }
+        let graphs = state.graphs.iter().filter(|(_, graph)| graph.context == context);
+        for graph in Vec::from_iter(graphs.map(|(&handle, _)| handle)) {
+            state.forget_profiles(graph);
+            state.graphs.remove(&graph);
+        }
         state.stamps.remove(&context).map(|supply| supply.release(context))
     });
 }
@@ -108,7 +112,7 @@ impl State {
 
     fn empty_list(&mut self, handle: Handle) -> Option<()> {
         self.lists.get(&handle)?;
-        self.give_up_on_list(&Session::existing()?.timing, handle);
+        self.give_up_on_list(handle);
         let list = self.lists.get_mut(&handle)?;
         list.sites.drain(..).for_each(|site| self.runs.remove_site(site));
         (list.early_stamp, list.has_open_id) = (None, false);

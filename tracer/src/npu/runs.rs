@@ -10,9 +10,9 @@ use xputrace_format::{
 };
 use ze_sys::ZE_RESULT_NOT_READY;
 
-use super::layers::Profile;
+use super::layers::{Profile, Reading, Readings};
 use super::stamps::Pair;
-use super::{State, if_used, is_used, with_state};
+use super::{State, holding, if_used, is_used, with_state};
 use crate::Handle;
 use crate::calls::Context;
 use crate::level_zero::{slice, succeeded};
@@ -76,6 +76,10 @@ pub(super) struct Runs {
     /// With the number of commands so far.
     queues: FxHashMap<Handle, (QueueId, u64)>,
     pending: VecDeque<Run>,
+    /// Runs whose end only a wait for their queue can show. They can pile up, so nothing else
+    /// looks through them.
+    parked: VecDeque<Run>,
+    pub readings: Readings,
     writers: FxHashMap<usize, Writers>,
 }
 
@@ -97,13 +101,13 @@ pub unsafe fn execute(
     fence: Handle,
     call: impl FnOnce() -> u64,
 ) -> u64 {
-    let begin = |state: &mut State, timing| {
+    let begin = |state: &mut State, _| {
         let mut runs = Vec::new();
         // SAFETY: the driver is about to read the same array, unless it refuses the queue.
         for list in unsafe { slice(lists, if queue == Handle::NULL { 0 } else { count }) } {
             for index in 0..state.lists.get(list).map_or(0, |list| list.sites.len()) {
                 let site = state.lists[list].sites[index];
-                runs.extend(state.begin(timing, context, site, [queue, fence]));
+                runs.extend(state.begin(context, site, [queue, fence]));
             }
         }
         Some(runs).filter(|runs| !runs.is_empty())
@@ -122,9 +126,9 @@ pub(super) fn append_immediate(
     site: Site,
     call: impl FnOnce() -> u64,
 ) -> u64 {
-    let run = with_state(|state, timing| {
+    let run = with_state(|state, _| {
         let site = state.runs.add_site(site);
-        state.begin(timing, context, site, [list, Handle::NULL])
+        state.begin(context, site, [list, Handle::NULL])
     });
     let result = call();
     with_state(|state, timing| {
@@ -132,10 +136,10 @@ pub(super) fn append_immediate(
             |run: &Run, _: &Runs| if run.ended_by[0] == list { Sign::Ended } else { Sign::None };
         // Intel's driver has waited for the list's earlier work before it takes more.
         if succeeded(result) && !state.has_newer_driver {
-            state.settle(timing, is_in_list);
+            state.settle(is_in_list);
         }
         state.submitted(timing, run, succeeded(result));
-        state.lists.get(&list)?.is_synchronous.then(|| state.settle(timing, is_in_list))
+        state.lists.get(&list)?.is_synchronous.then(|| state.settle(is_in_list))
     });
     result
 }
@@ -154,8 +158,13 @@ pub fn wait(object: Handle, call: impl FnOnce() -> u64) -> u64 {
 #[inline(never)]
 fn waited(object: Handle, covered: u64) {
     let has_ended = |run: &Run| run.accepted <= covered && run.ended_by.contains(&object);
-    with_state(|state, timing| {
-        Some(state.settle(timing, |run, _| if has_ended(run) { Sign::Ended } else { Sign::None }))
+    with_state(|state, _| {
+        let sign = |run: &Run, _: &Runs| if has_ended(run) { Sign::Ended } else { Sign::None };
+        state.runs.readings.make_due(object);
+        Some(match state.runs.queues.contains_key(&object) {
+            true => state.settle(sign),
+            false => state.settle_among(|runs| &mut runs.pending, sign),
+        })
     });
 }
 
@@ -173,10 +182,10 @@ pub(crate) fn collect(timing: &Timing) -> Harvest {
     match state {
         None => Harvest::default(),
         Some(None) => Harvest { collected: 0, has_pending: true },
-        Some(Some(mut state)) => Harvest {
-            collected: state.collect(timing),
+        Some(Some(state)) => holding(state, |state| Harvest {
+            collected: state.collect(),
             has_pending: !state.runs.pending.is_empty(),
-        },
+        }),
     }
 }
 
@@ -189,6 +198,7 @@ impl Runs {
 
     pub fn remove_site(&mut self, site: SiteId) {
         if let Some(profile) = self.sites.remove(&site).and_then(|site| site.profile) {
+            self.readings.complete_now(profile.query);
             profile.release();
         }
     }
@@ -196,7 +206,8 @@ impl Runs {
     /// Its handle may come back as another object's.
     pub fn forget_queue(&mut self, queue: Handle) {
         self.queues.remove(&queue);
-        for run in self.pending.iter_mut().filter(|run| run.ended_by[0] == queue) {
+        let runs = self.pending.iter_mut().chain(&mut self.parked);
+        for run in runs.filter(|run| run.ended_by[0] == queue) {
             run.ended_by = [Handle::NULL; 3];
         }
     }
@@ -243,13 +254,7 @@ impl Runs {
 
 impl State {
     /// Before the driver is called, since the device may overwrite the last run's outputs at once.
-    fn begin(
-        &mut self,
-        timing: &Timing,
-        context: Context,
-        id: SiteId,
-        [queue, fence]: [Handle; 2],
-    ) -> Option<Run> {
+    fn begin(&mut self, context: Context, id: SiteId, [queue, fence]: [Handle; 2]) -> Option<Run> {
         let site = *self.runs.sites.get(&id)?;
         let outputs = site.outputs();
         let is_worth_a_look = |output: &usize| {
@@ -259,8 +264,9 @@ impl State {
             })
         };
         if outputs.iter().flatten().any(is_worth_a_look) {
-            self.collect(timing);
+            self.collect();
         }
+        site.profile.inspect(|profile| self.runs.readings.make_due(profile.query));
         let last_end = site.pair.map(|pair| pair.read()[1]).unwrap_or_default();
         for &output in outputs.iter().flatten() {
             let writers = self
@@ -306,41 +312,50 @@ impl State {
             (run.command.queue, run.command.sequence) =
                 self.runs.next_place(timing, run.ended_by[0], list.device, kind);
             record_device(&DeviceRecord::Submitted(run.command));
-            self.runs.pending.push_back(Run { accepted, ..run });
-        }
-        while self.runs.pending.len() > MAX_PENDING {
-            let oldest = self.runs.pending.pop_front()?;
-            self.finish(timing, &oldest, Sign::Abandoned);
+            let is_mute = run.outputs[0].is_none() && run.ended_by[1..] == [Handle::NULL; 2];
+            let runs = if is_mute { &mut self.runs.parked } else { &mut self.runs.pending };
+            runs.push_back(Run { accepted, ..run });
+            if runs.len() > MAX_PENDING {
+                let oldest = runs.pop_front()?;
+                self.finish(&oldest, Sign::Abandoned);
+            }
         }
         timing.expect_work();
         Some(())
     }
 
-    pub(super) fn collect(&mut self, timing: &Timing) -> usize {
-        self.settle(timing, |_, _| Sign::None)
+    pub(super) fn collect(&mut self) -> usize {
+        self.settle_among(|runs| &mut runs.pending, |_, _| Sign::None)
     }
 
-    pub(super) fn give_up_on_list(&mut self, timing: &Timing, list: Handle) {
+    pub(super) fn give_up_on_list(&mut self, list: Handle) {
         let is_in_list = |run: &Run, runs: &Runs| {
             runs.sites.get(&run.site).is_some_and(|site| site.list == list)
         };
-        self.settle(
-            timing,
-            |run, runs| if is_in_list(run, runs) { Sign::Abandoned } else { Sign::None },
-        );
+        self.settle(|run, runs| if is_in_list(run, runs) { Sign::Abandoned } else { Sign::None });
     }
 
     /// Returns how many runs it recorded.
-    fn settle(&mut self, timing: &Timing, sign: impl Fn(&Run, &Runs) -> Sign) -> usize {
-        let mut pending = std::mem::take(&mut self.runs.pending);
-        let before = pending.len();
-        pending.retain(|run| !self.finish(timing, run, sign(run, &self.runs)));
-        self.runs.pending = pending;
-        before - self.runs.pending.len()
+    fn settle(&mut self, sign: impl Fn(&Run, &Runs) -> Sign) -> usize {
+        self.settle_among(|runs| &mut runs.parked, &sign)
+            + self.settle_among(|runs| &mut runs.pending, &sign)
+    }
+
+    fn settle_among(
+        &mut self,
+        which: impl Fn(&mut Runs) -> &mut VecDeque<Run>,
+        sign: impl Fn(&Run, &Runs) -> Sign,
+    ) -> usize {
+        let mut runs = std::mem::take(which(&mut self.runs));
+        let before = runs.len();
+        runs.retain(|run| !self.finish(run, sign(run, &self.runs)));
+        let recorded = before - runs.len();
+        *which(&mut self.runs) = runs;
+        recorded
     }
 
     /// Records the run, unless it may still be going.
-    fn finish(&mut self, timing: &Timing, run: &Run, sign: Sign) -> bool {
+    fn finish(&mut self, run: &Run, sign: Sign) -> bool {
         let Some(&Site { pair, profile, appended_by, .. }) = self.runs.sites.get(&run.site) else {
             return true;
         };
@@ -355,12 +370,7 @@ impl State {
         };
         let (command, seen) = (run.command, clock::now());
         let has_ended = fresh.is_some() || sign == Sign::Ended;
-        if let Some(profile) =
-            profile.filter(|_| has_ended && self.runs.has_to_itself(run.outputs[1]))
-        {
-            self.record_parts(timing, profile, command);
-        }
-        record_device(&match stamps {
+        let ending = match stamps {
             Ok([start, end]) => DeviceRecord::Finished(Finished {
                 command,
                 start,
@@ -373,7 +383,19 @@ impl State {
                 DeviceRecord::Bounded(Bounded { command, reason, seen, appended_by })
             }
             Err(reason) => DeviceRecord::Untimed(command, reason),
-        });
+        };
+        let profile = profile.filter(|_| has_ended && self.runs.has_to_itself(run.outputs[1]));
+        match profile.and_then(|profile| Some((profile, self.graphs.get(&profile.graph)?))) {
+            None => record_device(&ending),
+            Some((profile, graph)) => {
+                let (sizes, is_last) = (graph.profile_sizes.clone(), appended_by.is_none());
+                if is_last {
+                    self.runs.sites.remove(&run.site);
+                }
+                let reading = Reading { profile, sizes, command, ending, is_last };
+                self.runs.readings.add(reading, run.ended_by);
+            }
+        }
         self.runs.retire(run);
         true
     }

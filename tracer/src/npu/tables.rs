@@ -10,7 +10,7 @@ use ze_sys::npu::{GRAPH_EXTENSION, PROFILING_EXTENSION, version};
 use ze_sys::ze_driver_extension_properties_t;
 
 use super::describe::text;
-use super::{layers, with_state};
+use super::{twins, with_state};
 use crate::calls::FUNCTION_COUNT;
 use crate::level_zero::ok;
 use crate::recorder::{Call, record_note};
@@ -109,7 +109,7 @@ impl Offer {
     ) -> Option<(&'static CStr, *mut c_void)> {
         let is_graph = TABLES[self.table].name.as_bytes() == GRAPH_EXTENSION.to_bytes();
         let (name, mut table) = (PROFILING_EXTENSION, std::ptr::null_mut());
-        (is_graph && layers::are_wanted()).then_some(())?;
+        (is_graph && twins::are_wanted()).then_some(())?;
         // SAFETY: the caller vouches for the handle, and the pointers are valid.
         ok(unsafe {
             next.zeDriverGetExtensionFunctionAddress(driver, name.as_ptr().cast(), &mut table)

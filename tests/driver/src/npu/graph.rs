@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_void};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use ze_sys::npu::*;
 use ze_sys::*;
@@ -21,6 +22,8 @@ use crate::{lock, os};
 const INVALID: ze_result_t = ZE_RESULT_ERROR_INVALID_ARGUMENT;
 const COMPILER_VERSION: [u16; 2] = [7, 4];
 const COMPILER_OPTIONS: &str = "PERF_COUNT LOG_LEVEL NPU_PLATFORM PERFORMANCE_HINT NPU_BATCH_MODE";
+
+static LIVE_GRAPHS: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     /// Of the thread's last creation, whichever graph is asked.
@@ -103,6 +106,9 @@ fn create(
                 *log += "this is no blob of the software NPU\n";
                 return Err(ZE_RESULT_ERROR_INVALID_NATIVE_BINARY);
             };
+            let has_room = LIVE_GRAPHS.load(Relaxed) < settings().max_graphs;
+            require(has_room, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)?;
+            LIVE_GRAPHS.fetch_add(1, Relaxed);
             let values = Mutex::new(vec![0; model.arguments.len()]);
             Ok(Handle::create(context.get()?, Graph { model, values, blob, origin }))
         })
@@ -204,7 +210,7 @@ entry_points!(
     }
 
     fn zeGraphDestroy(graph: Handle<Graph>) -> Status {
-        graph.destroy().map(drop)
+        graph.destroy().map(|_| _ = LIVE_GRAPHS.fetch_sub(1, Relaxed))
     }
 
     fn zeGraphGetProperties(graph: Handle<Graph>, out: Out<ShortProperties>) -> Status {

@@ -139,12 +139,13 @@ fn nothing_of_ours_comes_between_an_id_and_its_graph() {
 }
 
 #[test]
-fn an_appended_initialisation_includes_the_time_of_its_call() {
+fn an_appended_initialisation_is_timed_by_its_call_and_gets_no_stamps() {
     let sandbox = Sandbox::new();
     let mut program = scenario(&sandbox, "compiled");
     let (_, trace) = program.env("ZE_SOFTWARE_GRAPH_VERSION", "1.7").trace_unchanged();
     assert_eq!(trace.summary().calls("zeAppendGraphInitialize"), 1);
     assert_eq!(trace.records().definitions().graph_initializations.len(), 1);
+    assert_eq!(truly_ran(&sandbox, "write_timestamp").len(), 2 * 5);
 }
 
 #[test]
@@ -160,12 +161,39 @@ fn one_model_with_other_options_is_another_graph() {
 
 #[test]
 fn an_inference_on_a_synchronous_list_ends_with_its_append() {
+    for version in ["1.18", "1.99"] {
+        let sandbox = Sandbox::new();
+        let mut program = scenario(&sandbox, "synchronous");
+        let (_, trace) = program.env("ZE_SOFTWARE_GRAPH_VERSION", version).trace_unchanged();
+        assert_bounded(&sandbox, &trace, 3);
+        let export = trace.export();
+        let spans = export.slices("device").into_iter().map(Export::span);
+        assert!(spans.flat_map(|(start, end)| [start, end]).is_sorted(), "bounds overlap");
+    }
+}
+
+#[test]
+fn bounds_are_marked_in_steps_and_compared_by_diff() {
     let sandbox = Sandbox::new();
-    let (_, trace) = scenario(&sandbox, "synchronous").trace_unchanged();
-    assert_bounded(&sandbox, &trace, 3);
-    let export = trace.export();
-    let spans = export.slices("device").into_iter().map(Export::span);
-    assert!(spans.flat_map(|(start, end)| [start, end]).is_sorted(), "bounds overlap");
+    let [old, new] = [1, 2].map(|layers| {
+        let layers = "layer only MatMul dpu=1000\n".repeat(layers);
+        let model = format!("model m\ninput x u32 1x8\noutput y u32 1x8\n{layers}");
+        scenario(&sandbox, "long_immediate").env("MODEL", model).trace().1
+    });
+    assert_eq!(old.summary()["npu"]["steps"][0]["is_host_bounded"], true);
+    let text = summary_text(&sandbox, &old);
+    assert!(text.contains("First step ended ≤") && text.contains("Later steps: p50 ≈"), "{text}");
+
+    let output = sandbox.xputrace().args(["diff", "--json"]).args([old.path(), new.path()]).run();
+    let report = output.stdout.parse::<Value>().unwrap();
+    let row = report["rows"].as_array().unwrap().iter().find(|row| row["category"] == "inference");
+    let row = row.expect(&output.stdout);
+    assert_eq!(
+        json!([row["work"], row["old"]["count"], row["new"]["count"]]),
+        json!(["as the host saw it", 8, 8])
+    );
+    assert!(row["median"].is_object(), "{row}");
+    assert!(!output.stdout.contains("has no times"), "{}", report["verdict"]);
 }
 
 #[test]

@@ -28,7 +28,8 @@ fn assert_has_layers(trace: &Trace, profiling: &str) {
         let micros =
             Vec::from_iter(spans.map(|(from, to)| ((from - start) / 1000, (to - start) / 1000)));
         assert_eq!(micros, [(0, 40), (40, 60), (0, 10), (10, 40), (40, 60)]);
-        assert!(layers[0]["tid"] == inference["tid"] && Export::span(layers[0]).1 <= end);
+        let mut inner = [&layers[0], &tasks[0], &tasks[1]].into_iter();
+        assert!(inner.all(|part| part["tid"] == inference["tid"] && Export::span(part).1 <= end));
         assert!(tasks.iter().map(|task| &task["args"]["engine"]).eq(["DMA", "DPU", "software"]));
     }
 }
@@ -79,10 +80,38 @@ fn layers_that_the_driver_cannot_decode_are_asked_for_once() {
     program.env("XPUTRACE_NPU_LAYERS", "1").env("ZE_SOFTWARE_FAIL", "zeGraphProfilingQueryGetData");
     let summary = program.trace().1.summary_with_warnings();
     assert!(summary.warnings().concat().contains("cannot decode them"));
+    assert_eq!(decodings(&sandbox), 2, "once for layers, and once for tasks");
+}
+
+fn decodings(sandbox: &Sandbox) -> serde_json::Value {
     let truth = std::fs::read_to_string(sandbox.path().join(TRUTH)).unwrap();
     let mut lines = truth.lines().map(|line| line.parse::<serde_json::Value>().unwrap());
-    let asked = lines.find(|line| line["function"] == "zeGraphProfilingQueryGetData").unwrap();
-    assert_eq!(asked["count"], 2, "once for layers, and once for tasks");
+    lines.find(|line| line["function"] == "zeGraphProfilingQueryGetData").unwrap()["count"].take()
+}
+
+#[test]
+fn only_the_first_inference_is_decoded_twice() {
+    for (name, count) in [("compiled", 5), ("synchronous", 3)] {
+        let sandbox = Sandbox::new();
+        let summary = scenario(&sandbox, name).env("XPUTRACE_NPU_LAYERS", "1").trace().1.summary();
+        assert_eq!(only_graph(&summary)["profiled_inferences"], count);
+        assert_eq!(decodings(&sandbox), 2 * (count + 1));
+    }
+}
+
+#[test]
+fn the_programs_graphs_get_their_memory_and_their_logs_before_our_copies() {
+    for (room, profiled, warnings) in [("2", 0, 1), ("3", 5, 0)] {
+        let sandbox = Sandbox::new();
+        let mut program = scenario(&sandbox, "two_graphs");
+        program.env("XPUTRACE_NPU_LAYERS", "1").env("ZE_SOFTWARE_NPU_MAX_GRAPHS", room);
+        let (output, trace) = program.env("ZE_SOFTWARE_NPU_CACHE", ".").trace();
+        assert_eq!(output.stdout, "58 ZE DynamicCaching cache_status_t: cache_status_t::stored\n");
+        let summary = trace.summary_with_warnings();
+        assert_eq!(only_graph(&summary)["profiled_inferences"], profiled);
+        assert_eq!(summary.warnings().len(), warnings);
+        assert_eq!(truly_ran(&sandbox, "inference").len(), 5);
+    }
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn a_forked_child_does_not_see_the_profiling_added_to_its_parents_queue() {
 }
 
 #[test]
-fn valgrind_finds_nothing_in_reused_rings_or_level_zero_timing() {
+fn valgrind_finds_nothing_in_reused_rings_or_device_timing() {
     let sandbox = Sandbox::new();
     let valgrind = || {
         let mut command = sandbox.command("valgrind");
@@ -45,4 +45,16 @@ fn valgrind_finds_nothing_in_reused_rings_or_level_zero_timing() {
     let work = client("level_zero_work").level_zero().build();
     let (_, trace) = valgrind().software_driver().arg(work).trace();
     assert!(trace.summary().total("device_commands") > 0);
+
+    let npu = client("npu_inference").level_zero().build();
+    let mut program = valgrind();
+    program.software_driver().env("ZE_SOFTWARE_NPU", "1").env("XPUTRACE_NPU_LAYERS", "1");
+    let summary = program.arg(npu).arg("compiled").trace().1.summary();
+    assert_eq!(summary["npu"]["graphs"][0]["profiled_inferences"], 5);
+
+    // PoCL's compiler would take minutes here.
+    let driver = client("safety/odd_driver").shared().arg("-DANSWERS").build();
+    let mut program = valgrind();
+    program.arg(client("launch").arg(driver).build()).arg("20").env("ANSWER", "sense");
+    assert_eq!(program.trace().1.summary().total("device_commands"), 21);
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use xputrace_tests::{Export, Sandbox, client, wait_until};
+use xputrace_tests::{Export, Invocation, Sandbox, client, product, wait_until};
 
 use crate::common::{only_line, scenario};
 
@@ -50,6 +50,90 @@ fn a_hang_shows_its_calls_and_their_work_before_and_after_ctrl_c() {
 #[test]
 fn a_hang_shows_them_on_a_network_disk_too() {
     check_hang(&["NETWORK"], libc::SIGKILL);
+}
+
+/// For each of that many blocked threads: its function, and what `top` says that it waits for.
+/// Then what else is pending.
+fn waits(sandbox: &Sandbox, program: &mut Invocation, threads: usize) -> Vec<String> {
+    program.prepare_trace();
+    let (running, mut report) = (program.spawn(), String::new());
+    wait_until("all threads to block", || {
+        report = sandbox.xputrace().arg("top").arg(running.pid().to_string()).run().stdout;
+        report.lines().filter(|line| line.contains(" in ") && line.contains("Synchronize(")).count()
+            == threads
+    });
+    running.signal(libc::SIGKILL);
+    running.wait();
+    let mut waits = Vec::<String>::new();
+    for line in report.lines() {
+        let work =
+            line.split([' ', '['].as_slice()).take_while(|word| !["on", "1x8]"].contains(word));
+        let work = Vec::from_iter(work).join(" ");
+        if let Some(work) = work.strip_prefix("    waits for") {
+            waits.last_mut().unwrap().push_str(work);
+        } else if let Some((_, call)) = line.split_once(" in ") {
+            waits.push(format!("{}:", call.split('(').next().unwrap()));
+        } else if line.starts_with("  pending") {
+            waits.push(work.trim().to_owned());
+        }
+    }
+    waits.sort();
+    waits
+}
+
+#[test]
+fn top_names_the_work_behind_each_kind_of_level_zero_wait() {
+    let immediate = "immediate L in-order; wait L gate; launch L";
+    let regular =
+        "queue Q; list L; list M; list N; wait L gate; launch L; close L; launch N; close N";
+    let run = "close M; execute Q L; execute Q M fence; execute Q N";
+    for (script, expected) in [
+        (format!("{immediate}; launch L; sync L"), &["zeCommandListHostSynchronize: 2 × spin"][..]),
+        (
+            format!("{immediate} signal=E; launch L; host-wait E"),
+            &["pending: 1 × spin", "zeEventHostSynchronize: 1 × spin"],
+        ),
+        (
+            format!("{immediate}; signal L E; launch L; host-wait E"),
+            &["pending: 1 × spin", "zeEventHostSynchronize: 1 × spin"],
+        ),
+        (format!("{regular}; launch M; {run}; sync Q"), &["zeCommandQueueSynchronize: 3 × spin"]),
+        (
+            format!("{regular}; launch M; {run}; fence Q"),
+            &["pending: 1 × spin", "zeFenceHostSynchronize: 2 × spin"],
+        ),
+        (
+            format!("{regular}; launch M signal=E; launch M; {run}; host-wait E"),
+            &["pending: 1 × spin", "zeEventHostSynchronize: 1 × spin a list with 2 × spin"],
+        ),
+        (
+            format!("{regular}; signal M E; clear M; launch M; {run}; host-wait E"),
+            &["pending: 3 × spin", "zeEventHostSynchronize:"],
+        ),
+    ] {
+        let sandbox = Sandbox::new();
+        std::fs::write(sandbox.path().join("script"), format!("event gate; event E; {script}"))
+            .unwrap();
+        let mut program = sandbox.command(env!("CARGO_BIN_EXE_level-zero-script"));
+        program.arg(&product().software_driver).arg("script");
+        assert_eq!(waits(&sandbox, &mut program, 1), expected, "{script}");
+    }
+}
+
+#[test]
+fn top_names_the_inferences_behind_each_kind_of_npu_wait() {
+    let sandbox = Sandbox::new();
+    let mut program = sandbox.command(client("npu_inference").level_zero().build());
+    program.software_driver().env("ZE_SOFTWARE_NPU", "1").arg("hangs");
+    assert_eq!(
+        waits(&sandbox, &mut program, 4),
+        [
+            "zeCommandQueueSynchronize: 3 × x",
+            "zeEventHostSynchronize: 1 × x",
+            "zeEventHostSynchronize: a list with 1 × x",
+            "zeFenceHostSynchronize: 2 × x"
+        ]
+    );
 }
 
 #[test]

@@ -12,6 +12,7 @@ use super::side::{NAMES, Side, Sides, differ_in_api};
 use super::stack::{self, Binaries, Difference, SameDevice};
 use super::statistics::Change;
 use super::verdict::Verdict;
+use crate::model::Untimed;
 use crate::model::profile::{Activity, Commands};
 
 /// Goes up when a field changes its meaning or is removed.
@@ -47,7 +48,7 @@ pub struct Description {
     pub programs: BTreeSet<String>,
     pub apis: BTreeSet<String>,
     pub runs: u64,
-    /// In each run, on average. The others are pending or untimed.
+    /// In each run, on average. The others are pending or untimed, and have no bound.
     pub timed_commands: u64,
     pub other_commands: u64,
     pub lacks_records: bool,
@@ -128,7 +129,9 @@ impl Description {
             runs: side.runs.len() as u64,
             timed_commands: count(|commands| commands.series.lengths.count),
             other_commands: count(|commands| {
-                commands.pending + commands.untimed.values().sum::<u64>()
+                let unbounded =
+                    commands.untimed.iter().filter(|(why, _)| **why != Untimed::HostBounded);
+                commands.pending + unbounded.map(|(_, count)| count).sum::<u64>()
             }),
             lacks_records: side.runs.iter().any(|run| run.trace.lacks_records()),
         }

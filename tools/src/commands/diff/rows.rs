@@ -210,8 +210,12 @@ fn of_commands(matched: &Matched, drivers: &[Driver; 2]) -> Candidate {
     if let Some((other, _)) = matched[1].first().filter(|(other, _)| other.name != identity.name) {
         candidate.row.name += &format!(" / {}", other.name);
     }
-    // A barrier lasts as long as the work that it waits for.
-    if identity.category != Category::Barrier {
+    if identity.is_bound {
+        // A bound ends in a call of the host's, and is as noisy as one.
+        candidate.median = medians(&series, CALL_NOISE);
+        candidate.total = totals(&series, CALL_TOTAL_NOISE);
+    } else if identity.category != Category::Barrier {
+        // A barrier is left out: it lasts as long as the work that it waits for.
         let noise = if candidate.row.is_kernel() { KERNEL_NOISE } else { COMMAND_NOISE };
         let tick = all().map(|(_, commands)| commands.tick_nanos).max().unwrap_or(0);
         let noise = Noise { jitter: noise.jitter.max(tick as f64), ..noise };
@@ -275,6 +279,7 @@ fn describe_work(identity: &Identity) -> String {
         _ if identity.layer.is_some() => {
             format!("layer {}", identity.layer.as_deref().unwrap_or_default())
         }
+        _ if identity.is_bound => "as the host saw it".into(),
         None => "of other sizes".into(),
         Some(work) if work.global_size[0] > 0 => Shape(&work).to_string(),
         Some(work) if work.bytes > 0 => bytes(work.bytes),

@@ -124,20 +124,14 @@ impl<'t> Report<'t> {
     }
 
     fn add(&mut self, process: &'t Process) {
-        let (mut inferences, mut setups) = (Vec::new(), BTreeMap::new());
+        let mut inferences = Vec::new();
         let mut tallies = BTreeMap::<_, Tally>::new();
         let Ok(()) = process.for_each_command_with_parts(|found, parts| {
-            match (process.label(found.command.label), found.outcome) {
-                ((_, Category::Inference), _) => {
-                    inferences.push(Inference::of(process, &found));
-                    let reading =
-                        tallies.entry(found.command.label).or_default().add_parts(process, parts);
-                    self.layer_reading_ns = self.layer_reading_ns.saturating_add(reading);
-                }
-                ((name, Category::GraphSetup), Outcome::Timed { duration, .. }) => {
-                    setups.entry(name.strip_prefix(npu::SETUP_PREFIX)).or_insert(duration);
-                }
-                _ => {}
+            if process.label(found.command.label).1 == Category::Inference {
+                inferences.push(Inference::of(process, &found));
+                let reading =
+                    tallies.entry(found.command.label).or_default().add_parts(process, parts);
+                self.layer_reading_ns = self.layer_reading_ns.saturating_add(reading);
             }
             Ok::<_, Infallible>(())
         });
@@ -163,8 +157,7 @@ impl<'t> Report<'t> {
             } else {
                 rows.insert(graph.label, self.graphs.len());
                 let tally = tallies.remove(&graph.label).unwrap_or_default();
-                let setup = setups.get(&Some(graph.name.as_str())).copied();
-                self.graphs.push(GraphRow::of(process, graph, tally, setup));
+                self.graphs.push(GraphRow::of(process, graph, tally));
             }
         }
     }
@@ -240,15 +233,9 @@ impl<'t> Build<'t> {
 }
 
 impl<'t> GraphRow<'t> {
-    fn of(
-        process: &Process,
-        graph: &'t npu::Graph,
-        mut tally: Tally<'t>,
-        setup_ns: Option<u64>,
-    ) -> Self {
+    fn of(process: &Process, graph: &'t npu::Graph, mut tally: Tally<'t>) -> Self {
         let mut calls = process.definitions().graph_initializations.iter();
         let call = calls.find(|call| call.label == graph.label);
-        let call_ns = call.and_then(|call| span(process, call.start, call.end));
         let mut later = Vec::from_iter(tally.lengths.iter().skip(1).flatten().copied());
         later.sort_unstable();
         tally.gaps.sort_unstable();
@@ -260,7 +247,7 @@ impl<'t> GraphRow<'t> {
             creations: 1,
             argument_count: graph.argument_count,
             arguments: &graph.arguments,
-            initialize_ns: call_ns.into_iter().chain(setup_ns).reduce(u64::saturating_add),
+            initialize_ns: call.and_then(|call| span(process, call.start, call.end)),
             count: tally.lengths.len() as u64,
             host_bounded: tally.host_bounded,
             first_ns: tally.lengths.first().copied().flatten(),

@@ -21,6 +21,8 @@ pub struct Identity {
     pub category: Category,
     /// A layer of that NPU graph, whose time is also in the graph's.
     pub layer: Option<String>,
+    /// Its times are the host's bounds on inferences, which are also counted as untimed.
+    pub is_bound: bool,
     pub route: Option<Route>,
     /// `None` for commands that were not timed, and for shapes beyond the limit.
     pub work: Option<Work>,
@@ -103,6 +105,14 @@ impl DeviceUse {
     }
 }
 
+/// Which times of a command a group holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum View {
+    Whole,
+    Layer(LabelId),
+    Bound,
+}
+
 /// Processes know one device by different ids.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct DeviceKey<'t> {
@@ -153,7 +163,7 @@ impl<'t> Groups<'t> {
     fn add_process(&mut self, index: usize, process: &'t Process) -> Lengths {
         let mut all = Lengths::default();
         let mut places = FxHashMap::default();
-        let mut layers = FxHashMap::default();
+        let mut views = FxHashMap::default();
         let mut shapes = FxHashMap::<LabelId, Vec<Work>>::default();
         let Ok(()) = process.for_each_command_with_parts(|found, parts| {
             let (label, queue) = (found.command.label, found.command.queue);
@@ -161,7 +171,7 @@ impl<'t> Groups<'t> {
             let known = places.get(&(label, queue, work)).copied();
             let (group, device) = known.unwrap_or_else(|| {
                 let work = work.filter(|&work| admits(shapes.entry(label).or_default(), work));
-                let place = || self.place((index, process), (label, None), queue, work);
+                let place = || self.place((index, process), (label, View::Whole), queue, work);
                 *places.entry((label, queue, work)).or_insert_with(place)
             });
             let commands = &mut self.commands[group];
@@ -178,13 +188,15 @@ impl<'t> Groups<'t> {
                     }
                 }
             }
-            for part in parts.iter().filter(|part| part.kind == PartKind::Layer) {
-                let place = || {
-                    self.place((index, process), (label, Some(part.name)), queue, Some(found.work))
-                        .0
-                };
-                let group = *layers.entry((label, part.name, queue)).or_insert_with(place);
-                self.commands[group].series.add(index, Lengths::one(part.duration_ns));
+            let layers = parts.iter().filter(|part| part.kind == PartKind::Layer);
+            let layers = layers.map(|part| (View::Layer(part.name), part.duration_ns));
+            let bound = found.ended_by.filter(|_| process.label(label).1 == Category::Inference);
+            let bound = bound.map(|end| end.since(process.time(found.command.submitted_by.at)));
+            for (view, nanos) in layers.chain(bound.map(|nanos| (View::Bound, nanos))) {
+                let place =
+                    || self.place((index, process), (label, view), queue, Some(found.work)).0;
+                let group = *views.entry((label, view, queue)).or_insert_with(place);
+                self.commands[group].series.add(index, Lengths::one(nanos));
             }
             Ok::<_, Infallible>(())
         });
@@ -195,7 +207,7 @@ impl<'t> Groups<'t> {
     fn place(
         &mut self,
         (index, process): (usize, &'t Process),
-        (id, layer): (LabelId, Option<LabelId>),
+        (id, view): (LabelId, View),
         queue: QueueId,
         work: Option<Work>,
     ) -> (usize, Option<usize>) {
@@ -204,7 +216,11 @@ impl<'t> Groups<'t> {
         let identity = Identity {
             name: name.to_owned(),
             category,
-            layer: layer.map(|layer| process.label(layer).0.to_owned()),
+            layer: match view {
+                View::Layer(name) => Some(process.label(name).0.to_owned()),
+                _ => None,
+            },
+            is_bound: view == View::Bound,
             route: facts.route,
             work,
             device: device.map(|device| device.name.clone()).unwrap_or_default(),

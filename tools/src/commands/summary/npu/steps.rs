@@ -29,6 +29,8 @@ pub struct Steps<'t> {
     pub p50_ns: Option<u64>,
     pub p99_ns: Option<u64>,
     pub steps_per_second: Option<f64>,
+    /// Some steps end when the host saw them end, which may have been later than they did.
+    pub is_host_bounded: bool,
 }
 
 impl<'t> Steps<'t> {
@@ -60,6 +62,9 @@ impl<'t> Steps<'t> {
             p99_ns: percentile(&sorted, 99),
             steps_per_second: (seconds > 0.0).then(|| sorted.len() as f64 / seconds),
             latencies_ns,
+            is_host_bounded: steps
+                .iter()
+                .any(|step| inferences[step.clone()].iter().any(|run| run.is_bounded)),
         })
     }
 }

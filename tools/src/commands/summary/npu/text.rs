@@ -189,7 +189,9 @@ fn write_steps(out: &mut impl Write, steps: &Steps) -> io::Result<()> {
     if groups.len() > MAX_STEP_LINES {
         writeln!(out, "  and more, which --json lists")?;
     }
-    write!(out, "  First step ended {} after the first submission", duration(steps.first_step_ns))?;
+    let [at_most, about] = if steps.is_host_bounded { ["≤", "≈"] } else { [""; 2] };
+    let first = duration(steps.first_step_ns);
+    write!(out, "  First step ended {at_most}{first} after the first submission")?;
     if steps.lead_in > 0 {
         write!(
             out,
@@ -201,7 +203,16 @@ fn write_steps(out: &mut impl Write, steps: &Steps) -> io::Result<()> {
     writeln!(out)?;
     if let Some(rate) = steps.steps_per_second {
         let (p50, p99) = (time(steps.p50_ns), time(steps.p99_ns));
-        writeln!(out, "  Later steps: p50 {p50}, p99 {p99}, {rate:.1} a second")?;
+        writeln!(
+            out,
+            "  Later steps: p50 {about}{p50}, p99 {about}{p99}, {about}{rate:.1} a second"
+        )?;
+    }
+    if steps.is_host_bounded {
+        writeln!(
+            out,
+            "  ≈ marks times between two ends as the host saw them, each of which may be late."
+        )?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The layers and tasks of an NPU inference.
 
+use rangemap::{RangeMap, RangeSet};
 use xputrace_format::Value;
 use xputrace_format::npu::{Part, PartKind};
 
@@ -16,18 +17,52 @@ pub fn kind_name(kind: PartKind) -> &'static str {
     }
 }
 
+/// What lies on an inference's own track.
+#[derive(Default)]
+struct Nest {
+    nanos: u64,
+    /// Each has its start as its value, so that neighbours are not joined.
+    layers: RangeMap<u64, u64>,
+    tasks: RangeSet<u64>,
+}
+
+impl Nest {
+    /// False if it does not fit. Layers come before tasks.
+    fn take(&mut self, part: &Part) -> bool {
+        let span = part.offset_ns..part.offset_ns.saturating_add(part.duration_ns);
+        if span.is_empty() || span.end > self.nanos {
+            return false;
+        }
+        let is_layer = part.kind == PartKind::Layer;
+        let fits = !self.tasks.overlaps(&span)
+            && (self.layers.overlapping(&span))
+                .all(|(layer, _)| !is_layer && layer.start <= span.start && span.end <= layer.end);
+        match (fits, is_layer) {
+            (false, _) => {}
+            (true, true) => self.layers.insert(span, part.offset_ns),
+            (true, false) => self.tasks.insert(span),
+        }
+        fits
+    }
+}
+
 impl Queues<'_, '_> {
-    /// Layers nest in the inference, unless they overlap. Those, and tasks, go on rows below it.
+    /// Layers nest in the inference, and tasks in those. Those that would overlap another there go
+    /// on rows of their kind, just below.
     pub(super) fn add_parts(&mut self, parts: &[Part], (own, start, nanos): (Track, Time, u64)) {
         let is_shown = |part: &&Part| part.kind != PartKind::Reading && part.duration_ns > 0;
         let mut parts = Vec::from_iter(parts.iter().filter(is_shown));
-        parts.sort_by_key(|part| part.offset_ns);
-        let mut nested_until = 0;
-        for part in parts {
-            let (is_layer, start) = (part.kind == PartKind::Layer, start.plus(part.offset_ns));
-            let end = part.offset_ns.saturating_add(part.duration_ns);
-            let track = if is_layer && nested_until <= part.offset_ns && end <= nanos {
-                nested_until = end;
+        // Computing comes before the transfers that run beside it.
+        parts.sort_by_key(|part| (part.kind == PartKind::Dma, part.offset_ns));
+        let is_layer = |part: &Part| part.kind == PartKind::Layer;
+        let (layers, tasks): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| is_layer(part));
+        let mut nest = Nest { nanos, ..Nest::default() };
+        let all = layers.into_iter().chain(tasks);
+        let mut parts = Vec::from_iter(all.map(|part| (part, nest.take(part))));
+        parts.sort_by_key(|(part, _)| (part.offset_ns, !is_layer(part)));
+        for (part, is_nested) in parts {
+            let (is_layer, start) = (is_layer(part), start.plus(part.offset_ns));
+            let track = if is_nested {
                 own
             } else {
                 let lanes = self.queue(part.queue).part_lanes.entry(part.kind);
@@ -55,6 +90,31 @@ impl Queues<'_, '_> {
                 extent: Extent::Nanos(part.duration_ns),
                 details: &details,
             });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_nests_unless_it_would_cross_another() {
+        use PartKind::*;
+        let mut nest = Nest { nanos: 100, ..Nest::default() };
+        for (kind, offset_ns, duration_ns, fits) in [
+            (Layer, 0, 40, true),
+            (Layer, 40, 20, true),
+            (Layer, 50, 20, false),
+            (Layer, 90, 20, false),
+            (Dpu, 10, 30, true),
+            (Dma, 5, 10, false),
+            (Dma, 0, 10, true),
+            (Dpu, 55, 10, false),
+            (Dma, 60, 5, true),
+        ] {
+            let part = Part { kind, offset_ns, duration_ns, ..Part::default() };
+            assert_eq!(nest.take(&part), fits, "{part:?}");
         }
     }
 }
