@@ -55,7 +55,7 @@ pub fn try_input(commands: &[Run], input: &[u8]) -> bool {
 fn count_records(file: &TraceFile) -> usize {
     let mut reader = file.reader().unwrap();
     let count = |chunk| {
-        reader.device_records(chunk).map_or(0, |records| records.len())
+        reader.device_records(chunk).map_or(0, Iterator::count)
             + reader.events(chunk, Detail::Times).map_or(0, |batch| batch.iter().count())
     };
     file.chunks().iter().map(count).sum()
