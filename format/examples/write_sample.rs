@@ -182,6 +182,16 @@ fn device_records() -> Vec<u64> {
             duration_ns: 1000,
             ..Part::default()
         }),
+        DeviceRecord::Media(media::Operation { submitted_by, ..Default::default() }),
+        DeviceRecord::Media(media::Operation {
+            submitted_by,
+            end: Some(media::End {
+                outcome: media::Outcome::Awaited,
+                seen_by: submitted_by,
+                at: HostTicks(9000),
+            }),
+            ..Default::default()
+        }),
         DeviceRecord::Checksum(Checksum {
             submitted_by,
             sequence: 1,

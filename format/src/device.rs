@@ -5,6 +5,7 @@
 //! The later record repeats what the first one said, so it can be read alone.
 
 use crate::columns::{Shape, Table};
+use crate::media::Operation;
 use crate::npu::{Bounded, Part};
 use crate::{DeviceId, DeviceTicks, HostNanos, HostTicks, LabelId, Malformed, QueueId, ThreadId};
 
@@ -18,6 +19,7 @@ pub enum DeviceRecord {
     Part(Part),
     ClockSync(ClockSync),
     Checksum(Checksum),
+    Media(Operation),
 }
 
 /// The start of a call, which identifies it.
@@ -114,6 +116,8 @@ const FINISHED_WITH_STAGES: u32 = 4;
 const FINISHED: u32 = 5;
 const CHECKSUM: u32 = 24;
 const PART: u32 = 16;
+const MEDIA_SUBMITTED: u32 = 48;
+const MEDIA_ENDED: u32 = 49;
 
 /// The number of leading columns that hold spans, which differences would only make noisier.
 pub(crate) fn plain_columns(kind: u32) -> usize {
@@ -179,6 +183,14 @@ impl DeviceRecord {
                 put(&[reason as u64, seen.0, append.thread.0.into(), append.at.0]);
                 UNTIMED
             }
+            Self::Media(operation @ Operation { end: None, .. }) => {
+                put(&operation.to_words()[..Operation::SUBMISSION_WORDS]);
+                MEDIA_SUBMITTED
+            }
+            Self::Media(operation) => {
+                put(&operation.to_words());
+                MEDIA_ENDED
+            }
             Self::Part(part) => {
                 put(&part.to_words());
                 PART
@@ -215,6 +227,8 @@ impl DeviceRecord {
                     Self::Bounded(Bounded { command, reason, seen, appended_by })
                 })
             }
+            MEDIA_SUBMITTED => Self::Media(Operation::from_words(take(row)?, None)),
+            MEDIA_ENDED => Self::Media(Operation::from_words(take(row)?, Some(take(row)?))),
             PART => Self::Part(Part::from_words(take(row)?)),
             CLOCK_SYNC => {
                 let [width, device, ticks, before, driver_host_time] = take(row)?;

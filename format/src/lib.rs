@@ -37,6 +37,7 @@ mod encoder;
 mod event;
 pub mod folder;
 pub mod launcher;
+pub mod media;
 pub mod note;
 pub mod npu;
 pub mod ranges;

@@ -79,6 +79,7 @@ fn it_has_each_kind_of_device_record() {
         DeviceRecord::Bounded(bounded) => format!("by {}", bounded.seen.0),
         DeviceRecord::Part(part) => format!("{:?} {}", part.kind, part.duration_ns),
         DeviceRecord::Checksum(sum) => format!("{} bytes {:?}", sum.bytes, sum.hash),
+        DeviceRecord::Media(operation) => format!("{:?}", operation.stream.kind),
         DeviceRecord::ClockSync(sync) => format!("clock {}", sync.ticks.0),
     });
     assert_eq!(

@@ -63,7 +63,7 @@ unsafe fn wrap(route: Route, api: Api, owner: u64, name: u64, real: u64) -> u64 
         let function = match api {
             // SAFETY: the platform has just given out the function.
             Api::OpenCl => unsafe { xputrace_tracer::form_on(route, Handle(owner as _), function) },
-            Api::LevelZero => function,
+            Api::LevelZero | Api::Media => function,
         };
         // For these an OpenCL loader gives its own function, which goes through the layers.
         let comes_back = calls::is_in_opencl_dispatch(function) && routes::is_below_layer(route);

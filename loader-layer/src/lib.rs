@@ -13,6 +13,7 @@ mod linked;
 mod linker;
 mod list;
 mod lookups;
+mod media;
 mod name_filter;
 mod npu;
 mod opencl_layer;

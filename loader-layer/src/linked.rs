@@ -15,12 +15,12 @@ use crate::linker::{Library, Place, Scope};
 use crate::list::List;
 use crate::routes::{self, Route};
 use crate::x86_64::{Target, export};
-use crate::{Address, entries, tables};
+use crate::{Address, entries, media, tables};
 
-/// For each API its only route, if it has just one. The last stays null.
-static SOLE_ROUTES: [AtomicPtr<Dispatch>; 3] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 3];
+/// For each API its only route, if it has just one. Media's and the last stay null.
+static SOLE_ROUTES: [AtomicPtr<Dispatch>; 4] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 4];
 static HAS_SEVERAL: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
-const BY_CALLER: usize = 2;
+const BY_CALLER: usize = 3;
 
 /// A loader's first call is one of these, so they always go by caller, and find a new loader.
 const OPENINGS: &[&str] = &[
@@ -33,6 +33,9 @@ const OPENINGS: &[&str] = &[
     "zeDriverGet",
     "zesInit",
     "zerGetDefaultContext",
+    "MFXLoad",
+    "MFXInit",
+    "MFXInitEx",
 ];
 
 const fn are_equal(one: &[u8], other: &[u8]) -> bool {
@@ -50,7 +53,7 @@ const fn slot(name: &str) -> usize {
         }
         index += 1;
     }
-    if name.as_bytes()[0] == b'c' { Api::OpenCl as usize } else { Api::LevelZero as usize }
+    Api::by_initial(name.as_bytes()[0]) as usize
 }
 
 macro_rules! export_function {
@@ -78,11 +81,13 @@ struct Caller {
     library: Library,
     /// `None` if it has no loader of its own, and is here by a tail call or a pointer.
     route: Option<Route>,
+    /// It is a media dispatcher or runtime itself.
+    is_provider: bool,
 }
 
 static CALLERS: List<Caller> = List::new();
 
-thread_local!(static LAST_ROUTES: [Cell<Option<Route>>; 2] = const { [Cell::new(None), Cell::new(None)] });
+thread_local!(static LAST_ROUTES: [Cell<Option<Route>>; 3] = const { [const { Cell::new(None) }; 3] });
 
 /// Decides where an export's call goes. Ids past the functions' are those of table getters.
 pub extern "C" fn choose(id: usize, return_address: usize) -> Target {
@@ -92,9 +97,14 @@ pub extern "C" fn choose(id: usize, return_address: usize) -> Target {
         return guarded(|| tables::choose(table, caller)).flatten().unwrap_or_else(tables::absent);
     }
     let api = calls::api(id);
-    let mut known =
-        CALLERS.iter().find(|known| known.api == api && known.library.addresses.contains(&caller));
-    if known.is_none() || OPENING_IDS.contains(&id) {
+    let mut known = known_at(api, caller);
+    let is_in_doubt = known.is_none_or(|known| known.is_provider) || OPENING_IDS.contains(&id);
+    if is_in_doubt {
+        if api == Api::Media
+            && let Some(own) = guarded(|| media::own_definition(id, caller)).flatten()
+        {
+            return Target::direct(own);
+        }
         known = guarded(|| meet(api, caller, known)).flatten();
     }
     let route = LAST_ROUTES.with(|last| {
@@ -110,11 +120,27 @@ pub extern "C" fn choose(id: usize, return_address: usize) -> Target {
     entries::target(id, route.unwrap_or_else(routes::global))
 }
 
+fn known_at(api: Api, caller: usize) -> Option<&'static Caller> {
+    CALLERS.iter().find(|known| known.api == api && known.library.addresses.contains(&caller))
+}
+
+/// For a library in which a media function was looked up. It may lie where a caller once did.
+pub fn meet_media_library(function: Address) {
+    let (api, address) = (Api::Media, function.as_ptr() as usize);
+    media::note_behind_us(function);
+    if known_at(api, address).is_some_and(|known| !known.is_provider)
+        && let Some(library) = Library::at(function.as_ptr())
+    {
+        CALLERS.push(Caller { api, library, route: None, is_provider: true });
+    }
+}
+
 /// A function that every loader of the API exports.
 pub fn landmark(api: Api) -> &'static CStr {
     match api {
         Api::OpenCl => c"clGetPlatformIDs",
         Api::LevelZero => c"zeInit",
+        Api::Media => media::LANDMARK,
     }
 }
 
@@ -125,15 +151,22 @@ fn meet(api: Api, caller: usize, known: Option<&'static Caller>) -> Option<&'sta
     if known.is_some_and(|known| known.route.is_some()) {
         return known;
     }
-    let route = match Scope::NEXT.find(landmark(api)) {
+    let is_media = api == Api::Media;
+    let global = Scope::NEXT.find(landmark(api));
+    let route = match global.filter(|&it| !is_media || !media::needs_other_version(&library, it)) {
         Some(_) => Some(routes::global()),
         None => library.find_in_dependencies(landmark(api)).and_then(routes::to_library_of),
     };
     route.inspect(|&route| note_route(api, route));
-    known.filter(|_| route.is_none()).or_else(|| Some(CALLERS.push(Caller { api, library, route })))
+    let is_provider = is_media && library.exports(landmark(api));
+    let known = known.filter(|_| route.is_none());
+    known.or_else(|| Some(CALLERS.push(Caller { api, library, route, is_provider })))
 }
 
 fn note_route(api: Api, route: Route) {
+    if api == Api::Media {
+        return route.find(media::LANDMARK).into_iter().for_each(media::note_behind_us);
+    }
     let (sole, has_several) = (&SOLE_ROUTES[api as usize], &HAS_SEVERAL[api as usize]);
     let route = std::ptr::from_ref(route).cast_mut();
     let other = sole.compare_exchange(std::ptr::null_mut(), route, SeqCst, SeqCst).err();
@@ -152,7 +185,11 @@ fn any_route(api: Api) -> Option<Route> {
             Library::first(|module| !module.is_ours() && module.function(landmark(api)).is_some())?;
         // One that comes before us is a tool that has passed the call on, and has nothing behind it.
         let loader = Some(loader).filter(|loader| loader.place != Place::BeforeOurs)?;
-        routes::to_library_of(Scope::keep(&loader.path)?.find(landmark(api))?)
+        let landmark = Scope::keep(&loader.path)?.find(landmark(api))?;
+        if api == Api::Media {
+            media::note_behind_us(landmark);
+        }
+        routes::to_library_of(landmark)
     })
 }
 

@@ -204,6 +204,7 @@ pub fn is_driver(module: &Module, api: Api) -> bool {
                 || exports(c"clGetExtensionFunctionAddress") && !exports(c"clGetPlatformIDs")
         }
         Api::LevelZero => exports(c"zeGetGlobalProcAddrTable") && !exports(c"zeLoaderInit"),
+        Api::Media => exports(c"MFXInitialize"),
     }
 }
 

@@ -9,7 +9,7 @@ use xputrace_tracer::{Api, calls, guarded};
 
 use crate::linker::{self, Library, Place, Real, Scope};
 use crate::x86_64::{Decision, export_lookup};
-use crate::{Address, linked, name_filter, routes, tables, unseen};
+use crate::{Address, linked, media, name_filter, routes, tables, unseen};
 
 export_lookup!(dlsym, on_dlsym);
 export_lookup!(dlvsym, on_dlvsym);
@@ -159,7 +159,15 @@ fn wrap(
             && caller.exports(c"clGetPlatformIDs")
             && Library::at(real.as_ptr()).is_some_and(|holder| holder.is_driver(Api::OpenCl))
     };
-    if caller.is_some_and(|caller| is_behind_us(caller, name) || is_loader(caller)) {
+    let is_media = matches!(wanted, Wanted::Function(id) if calls::api(id) == Api::Media);
+    if is_media {
+        linked::meet_media_library(real);
+    }
+    let has_passed_us = |caller| match is_media {
+        true => media::is_behind_us(caller),
+        false => is_behind_us(caller, name) || is_loader(caller),
+    };
+    if caller.is_some_and(has_passed_us) {
         return Some(real.as_ptr());
     }
     let route = routes::to_library_of(real)?;

@@ -29,7 +29,7 @@ const fn with_names(mut filter: [u8; BITS / 8], mut names: &[&str]) -> [u8; BITS
 }
 
 const fn is_prefix(first: u8, second: u8) -> bool {
-    matches!([first, second], [b'c', b'l'] | [b'z', b'e'])
+    matches!([first, second], [b'c', b'l'] | [b'z', b'e'] | [b'M', b'F'])
 }
 
 const fn bit_of(mut name: &[u8]) -> usize {

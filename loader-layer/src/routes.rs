@@ -28,6 +28,10 @@ enum Source {
 static KEPT: List<std::ops::Range<usize>> = List::new();
 
 impl Resolver for Source {
+    fn wrap(&self, route: Route, function: usize, real: Address) -> Address {
+        wrap(route, 0, function, real)
+    }
+
     fn find(&self, name: &CStr) -> Option<Address> {
         match *self {
             Self::Symbols(scope) => {

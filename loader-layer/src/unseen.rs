@@ -10,7 +10,8 @@ use crate::linker::{self, Library, Scope};
 use crate::list::List;
 use crate::{linked, lookups};
 
-const APIS: [(Api, &str); 2] = [(Api::OpenCl, "OpenCL"), (Api::LevelZero, "Level Zero")];
+const APIS: [(Api, &str); 3] =
+    [(Api::OpenCl, "OpenCL"), (Api::LevelZero, "Level Zero"), (Api::Media, "media")];
 
 /// A library opened with `RTLD_DEEPBIND`, which binds it to its own loader ahead of our symbols.
 /// Rebinding it afterwards would be too late for its constructors, and for pointers they copied.
@@ -69,7 +70,7 @@ fn check(plugin: &Plugin) {
         let is_part_of_api = library.exports(landmark) || lookups::is_behind_us(&library, landmark);
         if !is_part_of_api && library.find_in_dependencies(landmark).is_some() {
             let path = library.path.to_string_lossy();
-            report(&format!("{name} calls from {path}, which was opened with RTLD_DEEPBIND,"));
+            report(api, &format!("{name} calls from {path}, which was opened with RTLD_DEEPBIND,"));
         }
     }
 }
@@ -81,6 +82,8 @@ fn has_driver(api: Api) -> bool {
     let serves = linker::is_driver;
     match api {
         Api::OpenCl => has(&|module| serves(module, api) && !serves(module, Api::LevelZero)),
+        // A program can link a runtime, and never call it.
+        Api::Media => false,
         Api::LevelZero => {
             has(&|module| serves(module, api))
                 && has(&|module| module.function(c"zeLoaderInit").is_some())
@@ -95,13 +98,20 @@ pub fn at_exit() {
     unchecked().for_each(check);
     for (api, name) in APIS.into_iter().filter(|&(api, _)| !linked::has_been_opened(api)) {
         if has_driver(api) {
-            report(&format!("a driver was loaded, but {name} calls went past libtrace.so and"));
+            report(
+                api,
+                &format!("a driver was loaded, but {name} calls went past libtrace.so and"),
+            );
         }
     }
 }
 
-fn report(calls: &str) {
-    let problem = format!("{calls} are missing; `xputrace record --via layer` can see them");
+fn report(api: Api, calls: &str) {
+    let remedy = match api {
+        Api::Media => "open it without that flag",
+        _ => "`xputrace record --via layer` can see them",
+    };
+    let problem = format!("{calls} are missing; {remedy}");
     xputrace_tracer::note_problem(&problem);
     xputrace_tracer::say(format_args!("{problem}"));
 }

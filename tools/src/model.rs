@@ -11,6 +11,7 @@ mod device_work;
 mod events;
 pub mod facts;
 mod hosts;
+pub mod media;
 mod merge;
 pub mod objects;
 mod process;

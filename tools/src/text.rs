@@ -11,7 +11,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 pub use escape::{Escaped, Lossless, shell_word};
-pub use quantity::{Shape, bytes, counted, duration, grouped};
+pub use quantity::{Shape, bytes, counted, duration, grouped, rate};
 pub use table::{shortened, table};
 pub use value::{More, Shown};
 

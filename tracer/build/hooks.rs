@@ -8,7 +8,7 @@ use xputrace_schema::{Api, Function, Returns, Role, Scalar, Type};
 
 use crate::signatures::typed;
 use crate::wrappers::parameter;
-use crate::{Table, checksums, facts};
+use crate::{Table, checksums, facts, media};
 
 /// In place of the real call, which the hook makes itself, once.
 const AROUND: &[(&[&str], &str)] = &[
@@ -225,6 +225,10 @@ const LOAD_LIBRARIES: &[&str] = &[
     "zeContextCreate",
     "zeContextCreateEx",
     "zesInit",
+    "MFXInit",
+    "MFXInitEx",
+    "MFXInitialize",
+    "MFXCreateSession",
 ];
 
 /// The first of these that is in a command's name gives its category.
@@ -265,6 +269,7 @@ pub fn check(table: &Table) {
         .chain(AFTER_SUCCESS)
         .chain(OPERATIONS)
         .chain(&of_facts)
+        .chain([media::BEFORE, media::AFTER, media::AFTER_WORK].into_iter().flatten())
         .flat_map(|(names, _)| *names);
     for name in listed.chain(LOAD_LIBRARIES).chain(crate::npu::hooked_functions()) {
         assert!(table.functions().any(|function| function.name == *name), "the table lacks {name}");
@@ -280,6 +285,7 @@ pub fn before(table: &Table, function: &Function) -> String {
     let routed = |route| format!("let context = Context {{ route: Some({route}), ..context }};");
     let text = facts::route(function).map(routed).unwrap_or_default();
     let text = text + &checksums::before(function);
+    let text = text + listed(media::BEFORE, function).unwrap_or_default();
     expand(table, function, &(text + listed(facts::BEFORE, function).unwrap_or_default()))
 }
 
@@ -297,6 +303,11 @@ pub fn after(table: &Table, function: &Function) -> String {
     let mut code = expand(table, function, listed(facts::AFTER, function).unwrap_or_default());
     for text in [AFTER_SUCCESS, facts::AFTER_SUCCESS].iter().flat_map(|it| listed(it, function)) {
         code += &format!("if status == 0 {{ {}; }}", expand(table, function, text));
+    }
+    code += &expand(table, function, listed(media::AFTER, function).unwrap_or_default());
+    if let Some(text) = listed(media::AFTER_WORK, function) {
+        let has_outputs = media::has_outputs(&function.name);
+        code += &format!("if {has_outputs} {{ {}; }}", expand(table, function, text));
     }
     if function.role == Role::Compile || LOAD_LIBRARIES.contains(&function.name.as_str()) {
         code += "stack::note_libraries();";

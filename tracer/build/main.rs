@@ -6,6 +6,7 @@ mod facts;
 mod hooks;
 mod layouts;
 mod lines;
+mod media;
 mod npu;
 mod signatures;
 mod tables;

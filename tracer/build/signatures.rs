@@ -5,6 +5,7 @@ use xputrace_schema::{Api, Direction, Function, Linkage, Pointee, Repr, Returns,
 use crate::Table;
 
 const CL_INVALID_OPERATION: i32 = -59;
+const MFX_ERR_UNSUPPORTED: i32 = -3;
 const ZE_RESULT_ERROR_UNSUPPORTED_FEATURE: u32 = 0x7800_0003;
 
 pub fn emit(table: &Table) -> String {
@@ -79,6 +80,7 @@ pub fn unsupported(api: Api) -> u32 {
     match api {
         Api::OpenCl => CL_INVALID_OPERATION as u32,
         Api::LevelZero => ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
+        Api::Media => MFX_ERR_UNSUPPORTED as u32,
     }
 }
 
@@ -94,7 +96,9 @@ fn method(table: &Table, id: usize, function: &Function) -> String {
     let code = unsupported(function.api);
     let (returns, missing) = match (&function.returns, function.api) {
         (Returns::Nothing, _) => ("()".to_owned(), String::new()),
-        (Returns::Status, Api::OpenCl) => ("i32".to_owned(), format!("{code}_u32 as i32")),
+        (Returns::Status, Api::OpenCl | Api::Media) => {
+            ("i32".to_owned(), format!("{code}_u32 as i32"))
+        }
         (Returns::Status, Api::LevelZero) => ("u32".to_owned(), code.to_string()),
         (Returns::Value(scalar), _) => {
             let report = status_parameter(function)

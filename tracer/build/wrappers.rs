@@ -9,7 +9,8 @@ use crate::signatures::{
 };
 use crate::{Table, hooks, layouts};
 
-const ZE_RESULT_NOT_READY: u32 = 1;
+/// `ZE_RESULT_NOT_READY` and `MFX_WRN_IN_EXECUTION`.
+const NOT_READY: u32 = 1;
 
 pub fn emit(table: &Table) -> String {
     let wrapper = |(id, function)| {
@@ -79,9 +80,9 @@ impl Wrapper<'_> {
         let tag = match (function.role, function.api) {
             (Role::Poll, _) => "Tag::PollExit".to_owned(),
             // A wait with no time to wait in is a poll.
-            (Role::Wait, Api::LevelZero) => format!(
-                "if status == {ZE_RESULT_NOT_READY} {{ Tag::PollExit }} else {{ Tag::Exit }}"
-            ),
+            (Role::Wait, Api::LevelZero | Api::Media) => {
+                format!("if status == {NOT_READY} {{ Tag::PollExit }} else {{ Tag::Exit }}")
+            }
             _ => "Tag::Exit".to_owned(),
         };
         let (name, params, arguments) =
@@ -225,6 +226,10 @@ impl Wrapper<'_> {
         };
         self.contents += &match direction {
             Direction::In => format!("{statement};"),
+            Direction::Out if function.api == Api::Media => {
+                let has_outputs = crate::media::has_outputs(&function.name);
+                format!("if {has_outputs} {{ {statement} }} else {{ out.not_read() }}")
+            }
             Direction::Out => {
                 format!("if out.succeeded() {{ {statement} }} else {{ out.not_read() }}")
             }

@@ -25,7 +25,9 @@ mod generated {
     use crate::layout::{Field, Layout, Length, Pointee, Struct};
     use crate::recorder::Call;
     use crate::timing::Extent;
-    use crate::{Dispatch, Handle, checksums, facts, level_zero, npu, opencl, stack, timing};
+    use crate::{
+        Dispatch, Handle, checksums, facts, level_zero, media, npu, opencl, stack, timing,
+    };
 
     include!(concat!(env!("OUT_DIR"), "/calls.rs"));
 }
@@ -53,7 +55,7 @@ pub fn name(function: usize) -> &'static CStr {
 
 #[inline]
 pub fn api(function: usize) -> Api {
-    if NAMES[usize::from(FUNCTIONS[function].0)] == b'c' { Api::OpenCl } else { Api::LevelZero }
+    Api::by_initial(NAMES[usize::from(FUNCTIONS[function].0)])
 }
 
 pub fn function_named(wanted: &CStr) -> Option<usize> {

@@ -11,6 +11,19 @@ use crate::guard::guarded;
 pub enum Api {
     OpenCl,
     LevelZero,
+    Media,
+}
+
+impl Api {
+    /// By the first letter of a function's name.
+    #[inline]
+    pub const fn by_initial(letter: u8) -> Self {
+        match letter {
+            b'c' => Self::OpenCl,
+            b'M' => Self::Media,
+            _ => Self::LevelZero,
+        }
+    }
 }
 
 /// An object of either API. The tracer never looks inside one.
@@ -29,6 +42,9 @@ impl Handle {
 pub trait Resolver: Sync {
     /// The real function of that name. It must stay valid for the life of the process.
     fn find(&self, name: &CStr) -> Option<NonNull<c_void>>;
+
+    /// A pointer that records a call to `real`, which the program got by way of `route`.
+    fn wrap(&self, route: &'static Dispatch, id: usize, real: NonNull<c_void>) -> NonNull<c_void>;
 }
 
 /// The real functions of one route, looked up when the program first calls one of their API.
@@ -88,6 +104,10 @@ impl Dispatch {
             .compare_exchange(null, function, Release, Relaxed)
             .err()
             .is_none_or(|bound| bound == function)
+    }
+
+    pub(crate) fn wrap(&'static self, id: usize, real: NonNull<c_void>) -> NonNull<c_void> {
+        self.resolver.wrap(self, id, real)
     }
 
     /// Also for functions that the call table lacks, such as the loader's own.

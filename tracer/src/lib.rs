@@ -15,6 +15,7 @@ mod flusher;
 mod guard;
 mod layout;
 mod level_zero;
+mod media;
 pub mod npu;
 mod opencl;
 pub mod os;

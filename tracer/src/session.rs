@@ -38,6 +38,7 @@ pub(crate) struct Session {
     pub checksums: Checksums,
     pub ranges: Ranges,
     pub call_stacks: CallStacks,
+    pub media: crate::media::Media,
     pid: u32,
 }
 
@@ -174,6 +175,7 @@ impl Session {
             checksums: Checksums::default(),
             ranges: Ranges::new(),
             call_stacks: CallStacks::default(),
+            media: Default::default(),
             pid: std::process::id(),
         }));
         let parent = LATEST.swap(std::ptr::from_ref(session).cast_mut(), AcqRel);

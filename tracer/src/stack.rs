@@ -24,6 +24,9 @@ const STEERING_PREFIXES: &[&str] = &[
     "ZEX_",
     "OCL_ICD_",
     "OPENCL_",
+    "ONEVPL_",
+    "INTEL_MEDIA_RUNTIME",
+    "LIBVA_DRIVER",
     "POCL_",
     "NEO_",
     "NEOReadDebugKeys",
@@ -129,12 +132,16 @@ fn describe_library(module: &Module) -> Option<Library> {
     let is_one_of = |names: &[&str]| names.iter().any(|start| name.starts_with(start));
     let role = if module.is_ours() {
         return None;
-    } else if exports(c"zelLoaderGetVersions") || name.starts_with("libOpenCL") {
+    } else if exports(c"zelLoaderGetVersions")
+        || is_one_of(&["libOpenCL", "libvpl.so", "libmfx.so"])
+    {
         "loader"
     } else if exports(c"clInitLayer") || exports(c"zelLoaderGetVersion") {
         "layer"
     } else if exports(c"zeGetGlobalProcAddrTable")
         || exports(c"clGetExtensionFunctionAddress")
+        || exports(c"MFXInit")
+        || name.ends_with("_drv_video.so")
         || is_one_of(DRIVER_PARTS)
     {
         "driver"

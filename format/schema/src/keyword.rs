@@ -31,7 +31,7 @@ macro_rules! keywords {
     };
 }
 
-keywords! { Api, "`cl` or `ze`", OpenCl = "cl", LevelZero = "ze" }
+keywords! { Api, "`cl`, `ze` or `mfx`", OpenCl = "cl", LevelZero = "ze", Media = "mfx" }
 keywords! { Direction, "`in` or `out`", In = "in", Out = "out" }
 keywords! { Linkage, "`exported` or `extension`", Exported = "exported", Extension = "extension" }
 keywords! {

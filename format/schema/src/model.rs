@@ -81,6 +81,8 @@ pub enum Returns {
 pub enum Api {
     OpenCl,
     LevelZero,
+    /// oneVPL and Media SDK.
+    Media,
 }
 
 impl Api {
@@ -89,6 +91,7 @@ impl Api {
         match self {
             Api::OpenCl => "cl_status",
             Api::LevelZero => "ze_result_t",
+            Api::Media => "mfxStatus",
         }
     }
 }

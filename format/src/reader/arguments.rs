@@ -114,7 +114,9 @@ impl Schema {
     /// A status code by its name, or as a number if it has none.
     pub fn status(&self, api: Api, status: u32) -> Value<'_> {
         match api {
-            Api::OpenCl => self.named(api.status_enum(), Repr::I32, status as i32 as u64),
+            Api::OpenCl | Api::Media => {
+                self.named(api.status_enum(), Repr::I32, status as i32 as u64)
+            }
             Api::LevelZero => self.named(api.status_enum(), Repr::U32, status.into()),
         }
     }

@@ -157,7 +157,9 @@ impl Runner {
         if api == Api::Npu {
             command.env("ZE_SOFTWARE_NPU", "1");
         }
-        if api != Api::OpenCl {
+        if api == Api::Media {
+            command.env("LD_LIBRARY_PATH", program.parent().unwrap_or(program));
+        } else if api != Api::OpenCl {
             self.select_level_zero_stack(&mut command)?;
         }
         let finished = process::run(command.args(arguments))?;

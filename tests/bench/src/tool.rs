@@ -44,7 +44,7 @@ impl Peer {
     pub fn name(&self) -> &'static str {
         match self.api {
             Api::OpenCl => "CLIntercept",
-            Api::LevelZero | Api::Npu => "unitrace",
+            Api::LevelZero | Api::Npu | Api::Media => "unitrace",
         }
     }
 
@@ -57,7 +57,7 @@ impl Peer {
                 .args(["-q", "-ccl"])
                 .args(device_timing.then_some("-cdt"))
                 .arg("--dump-dir"),
-            Api::LevelZero | Api::Npu => command
+            Api::LevelZero | Api::Npu | Api::Media => command
                 .arg("--chrome-call-logging")
                 .args(device_timing.then_some("--chrome-kernel-logging"))
                 .arg("--output-dir-path"),

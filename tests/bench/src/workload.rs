@@ -11,12 +11,14 @@ use serde::Deserialize;
 use crate::process;
 
 /// Embedded, so that the benchmark runs where there is no checkout.
-const SOURCES: [(&str, &str); 8] = [
+const SOURCES: [(&str, &str); 10] = [
     ("arguments.h", include_str!("../workloads/arguments.h")),
     ("floor.c", include_str!("../workloads/floor.c")),
     ("harness.c", include_str!("../workloads/harness.c")),
     ("harness.h", include_str!("../workloads/harness.h")),
     ("level_zero.c", include_str!("../workloads/level_zero.c")),
+    ("media.c", include_str!("../workloads/media.c")),
+    ("media_runtime.c", include_str!("../../clients/media/runtime.c")),
     ("npu.c", include_str!("../workloads/npu.c")),
     ("npu_client.h", include_str!("../../clients/npu_client.h")),
     ("opencl.c", include_str!("../workloads/opencl.c")),
@@ -28,6 +30,8 @@ pub enum Api {
     LevelZero,
     /// Level Zero with the graph extension.
     Npu,
+    /// oneVPL.
+    Media,
 }
 
 struct Binary {
@@ -41,6 +45,11 @@ const OPENCL: Binary =
     Binary { name: "opencl", inputs: &["harness.c", "opencl.c", "-lOpenCL", "-ldl"] };
 const LEVEL_ZERO: Binary =
     Binary { name: "level-zero", inputs: &["harness.c", "level_zero.c", "-lze_loader", "-ldl"] };
+const MEDIA: Binary = Binary { name: "media", inputs: &["harness.c", "media.c", "-lvpl"] };
+const MEDIA_RUNTIME: Binary = Binary {
+    name: "libvplswref64.so.1",
+    inputs: &["-shared", "-fPIC", "-Wl,--default-symver", "media_runtime.c"],
+};
 const NPU: Binary = Binary { name: "npu", inputs: &["harness.c", "npu.c", "-lze_loader"] };
 
 /// A folder of sources, in which each binary is compiled when it is first needed.
@@ -58,7 +67,7 @@ impl Workloads {
             if fs::read_to_string(&path).is_ok_and(|stored| stored == text) {
                 continue;
             }
-            for binary in [FLOOR, OPENCL, LEVEL_ZERO, NPU] {
+            for binary in [FLOOR, OPENCL, LEVEL_ZERO, NPU, MEDIA, MEDIA_RUNTIME] {
                 let stale = folder.join(binary.name);
                 if stale.exists() {
                     fs::remove_file(stale)?;
@@ -78,6 +87,7 @@ impl Workloads {
             Api::OpenCl => &OPENCL,
             Api::LevelZero => &LEVEL_ZERO,
             Api::Npu => &NPU,
+            Api::Media => self.compiled(&MEDIA_RUNTIME).and(Ok(&MEDIA))?,
         })
     }
 

@@ -7,6 +7,10 @@
 #include <dlfcn.h>
 #include <stdbool.h>
 
+#ifndef SYMBOL_VERSION
+#define SYMBOL_VERSION "OPENCL_1.0"
+#endif
+
 static void *loader;
 
 static inline bool way_is(const char *way) {
@@ -29,7 +33,7 @@ static inline void *look_up(const char *name) {
                   : way_is("next") || way_is("versioned-next") ? RTLD_NEXT
                                                                : loader;
     bool is_versioned = way_is("dlvsym") || way_is("versioned-next");
-    void *function = is_versioned ? dlvsym(scope, name, "OPENCL_1.0") : dlsym(scope, name);
+    void *function = is_versioned ? dlvsym(scope, name, SYMBOL_VERSION) : dlsym(scope, name);
     REQUIRE(function && dlerror() == NULL);
     return function;
 }

@@ -13,6 +13,7 @@ mod export;
 mod facts;
 mod hiding;
 mod level_zero;
+mod media;
 mod npu;
 mod output;
 mod processes;

@@ -52,7 +52,7 @@ impl Shape {
             CType::Bool | CType::Char => Shape::Integer(1),
             CType::Number(repr) | CType::Enum(repr, _) => Shape::of_repr(*repr),
             CType::Pointer { .. } => Shape::POINTER,
-            CType::Struct { size, .. } => Shape::Aggregate(*size as usize),
+            CType::Struct { size, .. } | CType::Union { size } => Shape::Aggregate(*size as usize),
             CType::Array(element, count) => Shape::of_c(element).repeated(*count),
             CType::Typedef(_, inner) => Shape::of_c(inner),
             CType::Opaque | CType::Other => Shape::Unknown,

@@ -7,6 +7,7 @@ mod c;
 mod check;
 mod describe;
 mod level_zero;
+mod media;
 mod open_cl;
 mod overrides;
 mod roles;
@@ -57,6 +58,12 @@ struct Headers {
     /// The folder that holds CL/cl.h
     #[arg(long, value_name = "DIR", default_value = "/usr/include")]
     opencl: PathBuf,
+    /// The folder that holds vpl/mfx.h
+    #[arg(long, value_name = "DIR", default_value = "/usr/include")]
+    vpl: PathBuf,
+    /// The folder that holds Media SDK's mfx/mfxvideo.h
+    #[arg(long, value_name = "DIR", default_value = "/usr/include")]
+    media_sdk: PathBuf,
 }
 
 fn main() -> Result<()> {
@@ -68,7 +75,8 @@ fn main() -> Result<()> {
             let entries = parse_table(&read_file(&table)?);
             let entries = entries.with_context(|| format!("cannot parse {}", table.display()))?;
             let level_zero = level_zero::read(&headers.level_zero)?;
-            check(&entries, &level_zero, &open_cl::read(&headers.opencl)?)
+            let media = media::read(&headers.vpl, &headers.media_sdk)?;
+            check(&entries, &level_zero, &open_cl::read(&headers.opencl)?, &media)
         }
     }
 }
@@ -77,8 +85,10 @@ fn generate(headers: &Headers, opencl_docs: &Path, intel: Option<&Path>) -> Resu
     let (mut entries, open_cl) = open_cl::describe(&headers.opencl, opencl_docs)?;
     let (level_zero_entries, level_zero) = level_zero::describe(&headers.level_zero, intel)?;
     entries.extend(level_zero_entries);
+    let media = media::read(&headers.vpl, &headers.media_sdk)?;
+    entries.extend(media::describe(&media)?);
     // An override can be wrong in size or class.
-    check(&entries, &level_zero, &open_cl)?;
+    check(&entries, &level_zero, &open_cl, &media)?;
     let bindings = bindings::generate(&headers.level_zero)?;
 
     let lines: String = entries.iter().map(|entry| format!("{entry}\n")).collect();
@@ -86,10 +96,16 @@ fn generate(headers: &Headers, opencl_docs: &Path, intel: Option<&Path>) -> Resu
     write_if_changed(BINDINGS, &format!("// {NOTICE}\n\n{bindings}"))
 }
 
-fn check(entries: &[Entry], level_zero: &Declarations, open_cl: &Declarations) -> Result<()> {
+fn check(
+    entries: &[Entry],
+    level_zero: &Declarations,
+    open_cl: &Declarations,
+    media: &[Declarations],
+) -> Result<()> {
     let mut checker = Checker::new(entries);
     checker.compare(level_zero, &level_zero::dispatch_tables(level_zero));
     checker.compare(open_cl, &[open_cl::dispatch_table(open_cl)?]);
+    media.iter().for_each(|headers| checker.compare(headers, &[]));
     ensure!(
         checker.differences.is_empty(),
         "the table and the headers differ:\n{}",

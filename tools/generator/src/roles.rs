@@ -10,6 +10,8 @@ const PATTERNS: &[(Role, &str)] = &[
     (Role::Wait, "ze.*Synchronize|clFinish|clWaitForEvents"),
     (Role::Submit, "ze.*CommandList(Immediate)?Append.*"),
     (Role::Submit, "zeCommandQueueExecuteCommandLists|clEnqueue.*"),
+    (Role::Wait, "MFXVideoCORE_SyncOperation|MFXFrameSurface_.*"),
+    (Role::Submit, "MFX.*Async(Ex)?"),
     (Role::Compile, "zeModule(Create|DynamicLink)"),
     (Role::Compile, "cl(Build|Compile|Link)Program"),
     (Role::Allocate, "zeMemAlloc.*|ze(PhysicalMem|Image)Create"),

@@ -1,4 +1,5 @@
-//! Runs `check` on the system's headers. It needs libclang-dev, libze-dev and opencl-c-headers.
+//! Runs `check` on the system's headers. It needs libclang-dev, libze-dev, opencl-c-headers,
+//! libvpl-dev and libmfx-dev.
 
 use std::process::{Command, Output};
 
@@ -25,6 +26,10 @@ const MISTAKES: &[[&str; 4]] = &[
         "clFinish, clFlush",
         "is clFinish in the table, but clFlush",
     ],
+    ["fn MFXLoad(", "fn", "#", "MFXLoad is not in the table"],
+    ["fn MFXDoWork(", "fn", "#", "MFXDoWork is not in the table"],
+    ["struct mfxFrameInfo ", "Height@38", "Height@40", "Height's offset is 40"],
+    ["enum mfxStatus ", "MORE_DATA = -10", "MORE_DATA = -19", "MFX_ERR_MORE_DATA is -19"],
     ["table zeGetFenceProcAddrTable ", "zeFenceCreate, ", "", "zeGetFenceProcAddrTable: slot 0"],
 ];
 

@@ -209,7 +209,7 @@ fn an_stype_names_one_chain_member_within_its_family() {
 
 #[test]
 fn structs_passed_by_value_are_in_ze_sys() {
-    for function in Table::committed().functions.values() {
+    for function in Table::committed().functions.values().filter(|f| f.api != Api::Media) {
         for param in &function.params {
             if let Type::Struct(name) = &param.ty {
                 assert!(ZE_SYS.contains(&format!("pub struct _{name} ")), "{name}");
@@ -224,18 +224,22 @@ fn dispatch_tables_hold_each_exported_function_once() {
     let slots = table.dispatch.values().flat_map(|table| &table.slots);
     let mut dispatched: Vec<_> = slots.flatten().collect();
     dispatched.sort();
-    let exported = table.functions.values().filter(|f| f.linkage == Linkage::Exported);
+    let exported =
+        table.functions.values().filter(|f| f.linkage == Linkage::Exported && f.api != Api::Media);
     assert_eq!(dispatched, exported.map(|f| &f.name).collect::<Vec<_>>());
 }
 
 #[test]
 fn every_function_of_the_installed_loaders_is_exported() {
     let table = Table::committed();
-    for (loader, prefix) in [("libOpenCL.so.1", "cl"), ("libze_loader.so.1", "ze")] {
+    let media = [("libvpl.so.2", "MFX"), ("libmfx.so.1", "MFX")];
+    for (loader, prefix) in
+        [[("libOpenCL.so.1", "cl"), ("libze_loader.so.1", "ze")], media].concat()
+    {
         let mut names = exports_of(loader);
         let is_loaders_own = |name: &str| name.starts_with("zel") || name.starts_with("zeLoader");
         names.retain(|name| name.starts_with(prefix) && !is_loaders_own(name));
-        assert!(names.len() > 100, "{loader} exports only {names:?}");
+        assert!(names.len() > 50, "{loader} exports only {names:?}");
         names.retain(|name| {
             let linkage = table.functions.get(name).map(|function| function.linkage);
             linkage != Some(Linkage::Exported) && !table.dispatch.contains_key(name)

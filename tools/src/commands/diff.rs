@@ -10,6 +10,7 @@ mod document;
 mod html;
 mod markdown;
 mod matching;
+mod media;
 mod memory;
 mod phrases;
 mod ranges;

@@ -7,6 +7,7 @@ mod fact_tables;
 mod facts;
 mod findings;
 mod leaks;
+mod media;
 mod npu;
 mod overview;
 mod ranges;
@@ -47,6 +48,7 @@ pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> 
     tables::write(out, &report)?;
     ranges::write(out, &report.ranges)?;
     call_sites::write(out, &report.call_sites)?;
+    media::write(out, &report.media)?;
     report.npu.iter().try_for_each(|npu| npu::text::write(out, npu))?;
     report.cluster.write(out)?;
     report.overview.write_findings(out)

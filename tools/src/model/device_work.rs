@@ -138,7 +138,9 @@ impl Process {
                     parts.borrow_mut().entry((part.queue, part.sequence)).or_default().push(part);
                     continue;
                 }
-                DeviceRecord::ClockSync(_) | DeviceRecord::Checksum(_) => continue,
+                DeviceRecord::ClockSync(_) | DeviceRecord::Checksum(_) | DeviceRecord::Media(_) => {
+                    continue;
+                }
             };
             match (queues.get_mut(&command.queue), ending) {
                 (Some((order, history)), Some(ending)) => {
@@ -168,7 +170,7 @@ impl Process {
         })
     }
 
-    fn device_records(&self) -> impl Iterator<Item = DeviceRecord> {
+    pub(super) fn device_records(&self) -> impl Iterator<Item = DeviceRecord> {
         let (reader, current) = Default::default();
         Records { process: self, chunks: self.file.chunks().iter(), reader, current }
     }
@@ -186,7 +188,7 @@ impl Process {
         };
         for record in self.device_records() {
             match record {
-                DeviceRecord::Submitted(_) | DeviceRecord::Part(_) => {}
+                DeviceRecord::Submitted(_) | DeviceRecord::Part(_) | DeviceRecord::Media(_) => {}
                 DeviceRecord::Checksum(_) => has_checksums = true,
                 DeviceRecord::Bounded(bounded) => note_end(bounded.command),
                 DeviceRecord::Untimed(command, _) => note_end(command),

@@ -6,7 +6,7 @@ use std::io;
 use xputrace_format::ranges::RangeRow;
 use xputrace_format::schema::{Api, Pointee, Returns, Type};
 use xputrace_format::{
-    Call, Chunk, ChunkReader, DecodedCall, Detail, Event, EventBatch, ThreadId, Value,
+    Call, Chunk, ChunkReader, DecodedCall, Detail, Event, EventBatch, ThreadId, Value, media,
 };
 
 use super::{CallStack, Process, Time};
@@ -43,11 +43,14 @@ impl Process {
     pub fn is_failure(&self, call: &Call) -> bool {
         match call.status {
             None | Some(0) => false,
-            Some(LEVEL_ZERO_NOT_READY) => {
+            Some(status) => {
                 let function = self.definitions().schema.function(call.function);
-                function.is_none_or(|function| function.api != Api::LevelZero)
+                function.is_none_or(|function| match function.api {
+                    Api::OpenCl => true,
+                    Api::LevelZero => status != LEVEL_ZERO_NOT_READY,
+                    Api::Media => media::status::is_failure(&function.name, status as i32),
+                })
             }
-            Some(_) => true,
         }
     }
 }

@@ -12,6 +12,7 @@ mod ids;
 mod item;
 mod lanes;
 mod links;
+mod media;
 mod memory;
 mod output;
 mod ranges;
@@ -42,7 +43,10 @@ pub fn encode(
     Output::with(emit, |output| {
         for process in processes.take_while(|_| output.is_open()) {
             let mut canvas = Canvas::new(process, selection, encoding, &mut ids, output);
-            calls::with(&mut canvas, encoding, device::draw);
+            calls::with(&mut canvas, encoding, |canvas, calls| {
+                device::draw(canvas, calls);
+                media::draw(canvas, calls);
+            });
             SOURCES.iter().for_each(|draw| draw(&mut canvas));
             canvas.finish();
         }

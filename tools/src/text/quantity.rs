@@ -60,6 +60,11 @@ impl Display for Shape<'_> {
     }
 }
 
+/// Such as `29.97` and `1,204`.
+pub fn rate(per_second: f64) -> String {
+    if per_second < 100.0 { format!("{per_second:.2}") } else { grouped(per_second.round() as u64) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

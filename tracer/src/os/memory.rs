@@ -90,6 +90,18 @@ pub fn read_checked(address: usize, buffer: &mut [u8]) -> bool {
     }
 }
 
+/// False if the memory cannot be written.
+///
+/// # Safety
+/// If it can, its owner must be able to bear the change.
+pub(crate) unsafe fn write_checked(address: usize, bytes: &[u8]) -> bool {
+    let local = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+    let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+    let thread = super::threads::id().0 as i32;
+    // SAFETY: the kernel checks `remote`, and only reads `bytes`.
+    unsafe { libc::process_vm_writev(thread, &local, 1, &remote, 1, 0) == bytes.len() as isize }
+}
+
 /// Arguments are mostly on the caller's stack, and this spares them the system call.
 fn is_in_live_stack(address: usize, bytes: usize) -> bool {
     thread_local!(static STACK: Cell<Option<(usize, usize)>> = const { Cell::new(None) });

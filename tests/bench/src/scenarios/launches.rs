@@ -32,7 +32,7 @@ fn measure(
 ) -> Result<Findings> {
     let launches = match api {
         Api::OpenCl => LAUNCHES,
-        Api::LevelZero | Api::Npu => SOFTWARE_DRIVER_LAUNCHES,
+        Api::LevelZero | Api::Npu | Api::Media => SOFTWARE_DRIVER_LAUNCHES,
     };
     let job = |mode, count| Job::new(api, mode).lasting(runner.operations(count));
     let (plain, self_timed) = (job(plain_mode, launches), job(self_timed_mode, launches));

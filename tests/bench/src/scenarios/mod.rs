@@ -5,6 +5,7 @@ mod clpeak;
 mod commands;
 mod launches;
 mod loop_cost;
+mod media;
 mod memory;
 mod npu;
 mod programs;
@@ -18,7 +19,7 @@ use anyhow::{Result, ensure};
 use crate::markdown::Table;
 use crate::runner::Runner;
 use crate::target::Verdict;
-use crate::workload::Api::{self, LevelZero, Npu, OpenCl};
+use crate::workload::Api::{self, LevelZero, Media, Npu, OpenCl};
 
 type Measure = fn(&Runner, Api) -> Result<Findings>;
 
@@ -46,6 +47,7 @@ const ALL: &[(&str, Api, Measure)] = &[
     ("level-zero-routes", LevelZero, routes::compare),
     ("level-zero-memory", LevelZero, memory::measure),
     ("level-zero-start", LevelZero, start::measure),
+    ("media-calls", Media, media::measure),
     ("npu-calls", Npu, npu::graph_calls),
     ("npu-inferences", Npu, npu::inferences),
     ("npu-load", Npu, npu::load),

@@ -14,14 +14,18 @@ pub struct Declarations {
     pub functions: BTreeMap<String, Prototype>,
     pub structs: BTreeMap<String, Layout>,
     pub enums: BTreeMap<String, Vec<Enumerator>>,
+    /// Those of enums that have no name.
+    pub loose_constants: Vec<Enumerator>,
     pub typedefs: BTreeMap<String, CType>,
 }
 
+#[derive(Clone)]
 pub struct Prototype {
     pub params: Vec<Member>,
     pub returns: CType,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub size: u32,
     /// Each with its offset. An anonymous union is represented by its first member.
@@ -29,6 +33,7 @@ pub struct Layout {
 }
 
 /// A parameter or a field.
+#[derive(Clone)]
 pub struct Member {
     pub name: String,
     pub ty: CType,
@@ -36,6 +41,7 @@ pub struct Member {
     pub comment: String,
 }
 
+#[derive(Clone)]
 pub struct Enumerator {
     pub name: String,
     pub value: i64,
@@ -62,7 +68,11 @@ pub enum CType {
     Typedef(String, Box<CType>),
     /// A struct that is declared but has no members: what a handle points to.
     Opaque,
-    /// Unions, functions and vectors, which the table does not describe.
+    /// The table can describe one only as bytes.
+    Union {
+        size: u32,
+    },
+    /// Functions and vectors, which the table does not describe.
     Other,
 }
 

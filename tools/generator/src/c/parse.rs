@@ -46,8 +46,11 @@ impl Reader {
                     self.read_children(entity)?
                 }
                 _ => {
-                    let name = name_of(entity);
-                    if name.starts_with("ze") || name.starts_with("cl") && !is_libc(&name) {
+                    let name = tag_of(entity);
+                    if entity.get_kind() == EntityKind::EnumDecl && name.is_empty() {
+                        let enumerators = self.enumerators(entity)?;
+                        self.declarations.loose_constants.extend(enumerators);
+                    } else if is_of_an_api(&name) {
                         self.read(entity, &name).with_context(|| format!("in {name}"))?;
                     }
                 }
@@ -63,7 +66,7 @@ impl Reader {
                 let prototype = self.prototype(entity)?;
                 self.declarations.functions.insert(name, prototype);
             }
-            EntityKind::StructDecl if entity.is_definition() => {
+            _ if is_described_record(entity) && entity.is_definition() => {
                 let layout = self.layout(entity)?;
                 self.declarations.structs.insert(name, layout);
             }
@@ -82,7 +85,11 @@ impl Reader {
     fn prototype(&mut self, function: Entity) -> Result<Prototype> {
         let mut params = Vec::new();
         for param in function.get_arguments().unwrap_or_default() {
-            params.push(self.member(param)?);
+            let mut param = self.member(param)?;
+            if let CType::Array(to, _) = param.ty {
+                param.ty = CType::Pointer { to, to_const: false };
+            }
+            params.push(param);
         }
         let returns = convert(function.get_result_type().context("no result type")?)?;
         Ok(Prototype { params, returns })
@@ -90,14 +97,20 @@ impl Reader {
 
     fn layout(&mut self, record: Entity) -> Result<Layout> {
         let ty = record.get_type().context("no type")?;
+        let mut members = ty.get_fields().unwrap_or_default();
+        if record.get_kind() == EntityKind::UnionDecl {
+            members.truncate(1);
+        }
         let mut fields = Vec::new();
-        for mut field in ty.get_fields().unwrap_or_default() {
+        for field in members {
             let offset = u32::try_from(field.get_offset_of_field()? / 8)?;
             if name_of(field).is_empty() {
-                let members = field.get_type().and_then(|union| union.get_fields());
-                field = *members.unwrap_or_default().first().context("empty union")?;
+                let inner = field.get_type().and_then(|inner| inner.get_declaration());
+                let inner = self.layout(inner.context("a field without a name")?)?.fields;
+                fields.extend(inner.into_iter().map(|(within, member)| (offset + within, member)));
+            } else {
+                fields.push((offset, self.member(field)?));
             }
-            fields.push((offset, self.member(field)?));
         }
         let size = u32::try_from(ty.get_sizeof()?)?;
         Ok(Layout { size, fields })
@@ -128,7 +141,11 @@ impl Reader {
 
     /// Taken from the file, since libclang attaches no comment to a parameter.
     fn trailing_comment(&mut self, entity: Entity) -> Result<String> {
-        let location = entity.get_location().context("no location")?.get_file_location();
+        let location = entity.get_location().context("no location")?;
+        if location.is_in_main_file() {
+            return Ok(String::new());
+        }
+        let location = location.get_file_location();
         let path = location.file.context("no file")?.get_path();
         if !self.sources.contains_key(&path) {
             let source = crate::read_file(&path)?;
@@ -150,6 +167,27 @@ fn name_of(entity: Entity) -> String {
         return String::new();
     }
     name.strip_prefix('_').unwrap_or(&name).to_owned()
+}
+
+/// A record or enum without a tag goes by its typedef.
+fn tag_of(entity: Entity) -> String {
+    let typedef = || Some(entity.get_type()?.get_display_name()).filter(|name| is_media(name));
+    let name = Some(name_of(entity)).filter(|name| !name.is_empty());
+    name.or_else(typedef).filter(|name| !name.contains('(')).unwrap_or_default()
+}
+
+fn is_media(name: &str) -> bool {
+    name.starts_with("mfx") || name.starts_with("MFX")
+}
+
+fn is_of_an_api(name: &str) -> bool {
+    name.starts_with("ze") || name.starts_with("cl") && !is_libc(name) || is_media(name)
+}
+
+/// oneVPL's versions are unions of their parts and the whole.
+fn is_described_record(entity: Entity) -> bool {
+    entity.get_kind() == EntityKind::StructDecl
+        || entity.get_kind() == EntityKind::UnionDecl && tag_of(entity) == "mfxVersion"
 }
 
 /// Tells `clock_t` and `clearenv` from `cl_int` and `clFinish`.
@@ -205,11 +243,12 @@ fn convert(ty: clang::Type) -> Result<CType> {
             let inner = typedef.get_typedef_underlying_type().context("no aliased type")?;
             CType::Typedef(name_of(typedef), Box::new(convert(inner)?))
         }
-        TypeKind::Enum => CType::Enum(enum_repr(declaration()?)?, name_of(declaration()?)),
+        TypeKind::Enum => CType::Enum(enum_repr(declaration()?)?, tag_of(declaration()?)),
         TypeKind::Record if ty.get_fields().is_none_or(|fields| fields.is_empty()) => CType::Opaque,
-        TypeKind::Record if declaration()?.get_kind() == EntityKind::StructDecl => {
-            CType::Struct { name: name_of(declaration()?), size: u32::try_from(ty.get_sizeof()?)? }
+        TypeKind::Record if is_described_record(declaration()?) => {
+            CType::Struct { name: tag_of(declaration()?), size: u32::try_from(ty.get_sizeof()?)? }
         }
+        TypeKind::Record => CType::Union { size: u32::try_from(ty.get_sizeof()?)? },
         _ => CType::Other,
     })
 }

@@ -33,6 +33,7 @@ pub fn evidence(report: &Report, limit: usize) -> Vec<Block<'_>> {
         ("Wall time", wall_time(report)),
         ("Ranges", ranges(report, limit)),
         ("Device work", table("Kernel or command", of_kind(true), limit)),
+        ("Media", super::media::blocks(&report.media)),
         ("Host calls", table("Function", of_kind(false), limit)),
         ("Appeared and vanished", strangers(report, limit)),
         ("Warnings", report.warnings.iter().cloned().map(Block::Text).collect()),

@@ -38,6 +38,8 @@ pub struct Report {
     pub rows: Vec<Row>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ranges: Vec<RangeRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<super::media::MediaRow>,
     pub behaviour: Behaviour,
     pub warnings: Vec<String>,
 }
@@ -97,6 +99,7 @@ impl Report {
             causes: causes.into_iter().flatten().collect(),
             rows,
             ranges: ranges::rows(sides, threshold),
+            media: super::media::rows(sides, threshold),
             behaviour,
             warnings: NAMES
                 .iter()

@@ -32,7 +32,7 @@ const WALL_NOISE: Noise =
 /// The chance of any wrong interval, for the medians of kernels and for each of the five other
 /// families. Together they are one in a hundred. Ranges add two more families.
 pub const KERNEL_RISK: f64 = 0.005;
-const OTHER_RISK: f64 = 0.001;
+pub const OTHER_RISK: f64 = 0.001;
 /// Anything but a kernel matters only if it changes by this share of the wall time.
 const MIN_SHARE: f64 = 0.01;
 
@@ -256,7 +256,7 @@ fn of_function(sides: &Sides, name: &str) -> Option<Candidate> {
     Some(candidate)
 }
 
-fn medians(series: &[Vec<&Series>; 2], noise: Noise) -> Option<Comparison> {
+pub fn medians(series: &[Vec<&Series>; 2], noise: Noise) -> Option<Comparison> {
     comparison(series, noise, |run| Some(Reading::median(run.steady_quantile(0.5)?, run.sample())))
 }
 

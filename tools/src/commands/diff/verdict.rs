@@ -40,6 +40,7 @@ impl Verdict {
         let mut findings = Vec::from_iter(
             phrases::worse_behaviour(&report.behaviour).into_iter().map(|text| (text, None)),
         );
+        findings.extend(super::media::slowdowns(&report.media).map(|text| (text, None)));
         findings.extend(slowdowns.iter().cloned());
 
         let lacking = [("old", &report.old), ("new", &report.new)]

@@ -41,6 +41,8 @@ pub struct Report<'t> {
     pub ranges: Vec<super::ranges::RangeRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub call_sites: Vec<super::call_sites::CallSiteRow<'t>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<super::media::MediaRow>,
     pub processes: Vec<Stack<'t>>,
     warnings: Vec<String>,
 }
@@ -229,6 +231,7 @@ impl<'t> Report<'t> {
                 launch.add(identity.work);
             }
         }
+        report.media = super::media::rows(trace);
         report.modules = modules.rows;
         report.allocations = memory.0.into_values().collect();
         report.warnings = trace.warnings();

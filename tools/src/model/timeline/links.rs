@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use xputrace_format::media::{Operation, Outcome};
 use xputrace_format::schema::Role;
 use xputrace_format::{Moment, ThreadId, Value};
 
@@ -200,6 +201,22 @@ impl Links {
                     wait.ended_by = wait.ended_by.filter(|it| it.time > last.time).or(Some(last));
                     break;
                 }
+            }
+        }
+    }
+
+    /// The same for a media operation, whose row names both of its calls.
+    pub fn connect_media(&mut self, operation: Operation, shown: Place, canvas: &mut Canvas) {
+        if let Some((submit, _)) = self.submission(operation.submitted_by.thread, shown.time) {
+            canvas.flow("submit", submit, shown);
+        }
+        if let Some(end) = operation.end.filter(|end| end.outcome == Outcome::Awaited)
+            && let Some(Thread { waits, .. }) = self.threads.get_mut(&end.seen_by.thread)
+        {
+            let at = canvas.process.time(end.at);
+            let index = waits.find(|wait| wait.end < at);
+            if let Some(wait) = waits.items.get_mut(index).filter(|wait| wait.end == at) {
+                wait.ended_by = Some(Place { time: Time(at.0 - 1), ..shown });
             }
         }
     }
