@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use xputrace_tests::{Invocation, Sandbox, Trace, client, product};
+use xputrace_tests::{Invocation, Sandbox, Summary, Trace, client, product};
 
 fn cached(path: &str) -> PathBuf {
     let cache = std::env::var_os("XPUTRACE_TEST_CACHE").expect("run tests/integration/programs");
@@ -203,6 +203,41 @@ fn dpnp_over_level_zero_on_intel_gpu_driver() {
         "zeEventHostSynchronize",
     ];
     compare(&sandbox, command, &[Route::Preload], &unpredictable);
+}
+
+/// The summary's row for an ITT task.
+#[track_caller]
+fn task<'s>(summary: &'s Summary, domain: &str, name: &str) -> &'s serde_json::Value {
+    let mut rows = summary["ranges"].as_array().expect("there are no ranges").iter();
+    let row = rows.find(|row| row["domain"] == domain && row["name"] == name);
+    row.unwrap_or_else(|| panic!("{name} is not in {:#}", summary["ranges"]))
+}
+
+#[test]
+fn itt_tasks_of_openvino_enclose_its_launches() {
+    let sandbox = Sandbox::new();
+    let mut command = on_intel_gpu(&sandbox, "openvino");
+    let summary = command.env("XPUTRACE_ITT", "1").trace_unchanged().1.summary();
+    assert_eq!(task(&summary, "ov::phases", "Compile model")["count"], 1);
+    let softmax = task(&summary, "ov::op::gpu", "softmax:Softmax_4");
+    assert!(softmax["count"] == 3 && softmax["device_commands"] == 3, "{softmax:#}");
+}
+
+#[test]
+#[ignore = "it needs 5 GB more: tests/integration/programs pytorch --ignored"]
+fn itt_tasks_of_pytorch_and_onednn() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(cached("pytorch/bin/python"));
+    command.arg(beside_this_file("workloads/run_pytorch.py")).env("OMP_NUM_THREADS", "1");
+    let summary = command.env("XPUTRACE_ITT", "1").trace_unchanged().1.summary();
+    let tasks = [
+        ("PyTorch", "step"),
+        ("PyTorch", "aten::conv2d"),
+        ("dnnl::primitive::execute", "convolution"),
+    ];
+    for (domain, name) in tasks {
+        assert_eq!(task(&summary, domain, name)["count"], 3, "{name}");
+    }
 }
 
 fn run_level_zero_tests(loader: Option<PathBuf>) {

@@ -15,6 +15,10 @@ pub struct Summary {
     pub totals: Totals,
     calls: Vec<CallCount>,
     #[serde(default)]
+    ranges: Vec<CallCount>,
+    #[serde(default)]
+    call_sites: Vec<CallCount>,
+    #[serde(default)]
     npu: serde_json::Value,
 }
 
@@ -38,9 +42,18 @@ struct CallCount {
 impl Summary {
     pub fn check_against(&self, report: &Report) -> Result<()> {
         self.check_commands(report.kernels + report.barriers)?;
-        let repeated = self.count_calls(|name| name == report.repeated_call);
+        let repeated = match report.repeated_call.as_str() {
+            "range" => self.ranges.iter().map(|range| range.count).sum(),
+            function => self.count_calls(|name| name == function),
+        };
         expect(&report.repeated_call, repeated, report.repeated_calls)?;
         expect("calls", self.totals.calls, report.calls)
+    }
+
+    pub fn check_stacks(&self, report: &Report, function: &str) -> Result<()> {
+        let with_stack = self.call_sites.iter().map(|site| site.count).sum();
+        expect("calls with a stack", with_stack, self.count_calls(|name| name == function))?;
+        self.check_against(report)
     }
 
     /// How long the call took, and the driver within it.

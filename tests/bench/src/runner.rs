@@ -119,13 +119,16 @@ impl Runner {
             Tool::Xputrace | Tool::XputraceAsLayer => {
                 self.summary(&recording)?.check_against(&report)?
             }
+            Tool::XputraceWithStacks(function) => {
+                self.summary(&recording)?.check_stacks(&report, function)?
+            }
             // unitrace calls `zeInit` first, and the loader passes on only the first such call.
             Tool::Peer { .. } if report.repeated_call == "zeInit" => {}
             Tool::Peer { .. } => completeness::check_peer(&recording.output, &report)?,
         }
         let output_bytes = match tool {
             Tool::Untraced | Tool::Floor => 0,
-            Tool::Xputrace | Tool::XputraceAsLayer | Tool::Peer { .. } => recording.bytes()?,
+            _ => recording.bytes()?,
         };
         Ok(Run { report, usage: recording.finished.usage, output_bytes })
     }
@@ -208,6 +211,10 @@ impl Runner {
                 let mut record = Command::new(self.product.file(product::COMMAND)?);
                 record.args(["record", "--via", "layer", "-o"]).arg(output).arg(program);
                 return Ok(record);
+            }
+            Tool::XputraceWithStacks(function) => {
+                command.env("XPUTRACE_STACKS", function);
+                (self.product.file(product::LIBRARY)?, "XPUTRACE_OUTPUT")
             }
             Tool::Floor => (self.workloads.floor()?, "FLOOR_COUNT_FILE"),
             Tool::Xputrace => (self.product.file(product::LIBRARY)?, "XPUTRACE_OUTPUT"),

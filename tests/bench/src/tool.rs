@@ -12,7 +12,12 @@ pub enum Tool<'a> {
     Floor,
     Xputrace,
     XputraceAsLayer,
-    Peer { peer: &'a Peer, device_timing: bool },
+    /// Of that function.
+    XputraceWithStacks(&'static str),
+    Peer {
+        peer: &'a Peer,
+        device_timing: bool,
+    },
 }
 
 impl Tool<'_> {
@@ -22,6 +27,7 @@ impl Tool<'_> {
             Self::Floor => "floor",
             Self::Xputrace => "xputrace",
             Self::XputraceAsLayer => "xputrace as a layer",
+            Self::XputraceWithStacks(_) => "xputrace with stacks",
             Self::Peer { peer, .. } => peer.name(),
         }
     }

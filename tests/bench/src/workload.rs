@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::process;
 
 /// Embedded, so that the benchmark runs where there is no checkout.
-const SOURCES: [(&str, &str); 10] = [
+const SOURCES: &[(&str, &str)] = &[
     ("arguments.h", include_str!("../workloads/arguments.h")),
     ("floor.c", include_str!("../workloads/floor.c")),
     ("harness.c", include_str!("../workloads/harness.c")),
@@ -22,6 +22,7 @@ const SOURCES: [(&str, &str); 10] = [
     ("npu.c", include_str!("../workloads/npu.c")),
     ("npu_client.h", include_str!("../../clients/npu_client.h")),
     ("opencl.c", include_str!("../workloads/opencl.c")),
+    ("xputrace.h", include_str!("../../../include/xputrace.h")),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +63,7 @@ impl Workloads {
         fs::create_dir_all(folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
         let folder = folder.canonicalize()?;
-        for (name, text) in SOURCES {
+        for &(name, text) in SOURCES {
             let path = folder.join(name);
             if fs::read_to_string(&path).is_ok_and(|stored| stored == text) {
                 continue;

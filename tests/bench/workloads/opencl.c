@@ -5,6 +5,7 @@
 
 #include "arguments.h"
 #include "harness.h"
+#include "xputrace.h"
 
 // Calls a function that returns an object, and whose last argument receives the status.
 #define CREATE(object, function, ...)                                                              \
@@ -136,7 +137,21 @@ static uint64_t ask_extensions(void *answer) {
     return STEPS_PER_BATCH;
 }
 
+static void *no_state(void) { return NULL; }
+
+static uint64_t run_ranges(void *unused) {
+    static const char *const names[] = {"load batch", "forward", "backward", "optimizer step"};
+    (void)unused;
+    for (int i = 0; i < STEPS_PER_BATCH; i++) {
+        xputrace_range_begin(names[i % 4]);
+        xputrace_range_end();
+    }
+    tally.repeated_calls += STEPS_PER_BATCH;
+    return STEPS_PER_BATCH;
+}
+
 const struct mode MODES[] = {
+    {"ranges", "range", no_state, run_ranges},
     {"arguments", "clSetKernelArg", create_argument_loop, run_argument_batch},
     {"arguments-by-lookup", "clSetKernelArg", create_by_lookup, run_argument_batch},
     {"large-answer", "clGetDeviceInfo", create_answer, ask_extensions},

@@ -9,6 +9,7 @@ mod media;
 mod memory;
 mod npu;
 mod programs;
+mod ranges;
 mod routes;
 mod scaling;
 mod start;
@@ -34,6 +35,8 @@ const ALL: &[(&str, Api, Measure)] = &[
     ("opencl-clpeak", OpenCl, clpeak::measure),
     ("opencl-routes", OpenCl, routes::compare),
     ("opencl-lookups", OpenCl, routes::unrelated_lookups),
+    ("opencl-ranges", OpenCl, ranges::ranges),
+    ("opencl-stacks", OpenCl, ranges::stacks),
     ("opencl-memory", OpenCl, memory::measure),
     ("opencl-start", OpenCl, start::measure),
     ("level-zero-calls", LevelZero, calls::on_one_thread),
