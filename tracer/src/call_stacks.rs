@@ -12,7 +12,7 @@ use xputrace_format::{BinaryId, StackId};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::calls::{self, FUNCTION_COUNT};
-use crate::os::{modules, unwind};
+use crate::os::{forks, modules, unwind};
 use crate::recorder::record_note;
 use crate::session::Session;
 use crate::stack::hex;
@@ -39,7 +39,11 @@ static IS_WANTED: [AtomicBool; FUNCTION_COUNT] = [const { AtomicBool::new(false)
 
 pub(crate) fn read_setting() {
     let globs = &crate::settings().stacks.0;
-    for (function, is_wanted) in IS_WANTED.iter().enumerate().filter(|_| !globs.is_empty()) {
+    if globs.is_empty() {
+        return;
+    }
+    forks::watch();
+    for (function, is_wanted) in IS_WANTED.iter().enumerate() {
         is_wanted.store(globs.matches(&calls::name(function).to_string_lossy()), Relaxed);
     }
 }
@@ -63,14 +67,17 @@ impl CallStacks {
 
     fn capture(&self) -> Option<StackId> {
         let mut buffer = [0; MAX_FRAMES + 1];
-        let addresses = unwind::callers(&mut buffer);
+        let (count, loads) = forks::postponing(|| {
+            (unwind::callers(&mut buffer), modules::visit(|module| Break(module.loads())))
+        });
+        let addresses = &buffer[..count];
         // Another library may since have been loaded at the same addresses.
-        let loads = modules::visit(|module| Break(module.loads()))?;
-        let hash = xxh3_128_with_seed(bytemuck::cast_slice(addresses), loads);
+        let hash = xxh3_128_with_seed(bytemuck::cast_slice(addresses), loads?);
         if let Some(&id) = self.known.lock().by_addresses.get(&hash) {
             return Some(id);
         }
-        let located = addresses.iter().take(MAX_FRAMES).map(|&address| locate(address)).collect();
+        let located =
+            forks::postponing(|| addresses.iter().take(MAX_FRAMES).copied().map(locate).collect());
         let mut notes = Vec::new();
         let id = self.known.lock().add(hash, located, addresses.len() > MAX_FRAMES, &mut notes);
         self.is_full.fetch_or(id.is_none(), Relaxed);

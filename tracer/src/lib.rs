@@ -36,7 +36,6 @@ pub use dispatch::{Api, Dispatch, Handle, Resolver};
 pub use guard::guarded;
 pub use opencl::drafts::form_on;
 pub use os::process::{say, set_variable};
-pub use os::threads::id as thread_id;
 pub use session::{note_problem, prepare};
 pub use settings::settings;
 pub use xputrace_format::settings::ITT_VARIABLE;

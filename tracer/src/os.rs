@@ -2,6 +2,7 @@
 
 pub(crate) mod clock;
 pub(crate) mod files;
+pub(crate) mod forks;
 pub mod memory;
 pub mod modules;
 pub(crate) mod process;

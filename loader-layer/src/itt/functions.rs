@@ -130,7 +130,8 @@ extern "C" fn get_timestamp() -> u64 {
 
 /// Each thread has its own instance of an event.
 fn event_key(event: c_int) -> Key {
-    key(Kind::Event, Some(&Id([event as u64, xputrace_tracer::thread_id().0.into(), 0])))
+    // SAFETY: it takes nothing, and cannot fail.
+    key(Kind::Event, Some(&Id([event as u64, unsafe { libc::pthread_self() }, 0])))
 }
 
 /// An event need not end. One that starts again first was an instant.

@@ -56,6 +56,14 @@ fn a_call_that_never_returned_has_its_stack() {
 }
 
 #[test]
+fn a_child_forked_during_a_walk_can_load_libraries() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(optimised().build());
+    let (_, trace) = command.arg("fork").env("XPUTRACE_STACKS", "clFlush").trace();
+    assert_eq!(trace.records().definitions().call_stacks.len(), 2);
+}
+
+#[test]
 fn names_come_only_from_the_file_that_ran() {
     let sandbox = Sandbox::new();
     let program = sandbox.path().join("program");

@@ -8,6 +8,7 @@ mod export;
 mod launching;
 mod manual;
 mod parquet;
+mod ranges;
 mod reading;
 mod samples;
 

@@ -25,8 +25,9 @@ struct Walk<'b> {
     own: Range<usize>,
 }
 
-/// An address within each calling instruction, innermost first, without this library's own.
-pub fn callers(buffer: &mut [usize]) -> &[usize] {
+/// Stores an address within each calling instruction, innermost first, without this library's own.
+/// Returns how many.
+pub fn callers(buffer: &mut [usize]) -> usize {
     unsafe extern "C" fn step(context: *mut c_void, walk: *mut c_void) -> c_int {
         let mut was_interrupted = 0;
         // SAFETY: `walk` is the one below, and the unwinder vouches for `context`.
@@ -46,7 +47,7 @@ pub fn callers(buffer: &mut [usize]) -> &[usize] {
     let mut walk = Walk { buffer, count: 0, own: own_addresses() };
     // SAFETY: `step` is called only during this call.
     unsafe { _Unwind_Backtrace(step, (&raw mut walk).cast()) };
-    &walk.buffer[..walk.count]
+    walk.count
 }
 
 fn own_addresses() -> Range<usize> {

@@ -1,0 +1,51 @@
+//! Keeps `fork` from happening while another thread walks the list of libraries. The child would
+//! inherit that list's lock, and hang in its next `dlopen`.
+
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+static WALKS: AtomicU32 = AtomicU32::new(0);
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// Either side may hold a lock of the program's that the other needs, so neither waits for ever.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+fn wait_for_none(count: &AtomicU32, since: &mut Option<Instant>) -> bool {
+    while count.load(SeqCst) > 0 {
+        if since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+            return false;
+        }
+        crate::guarded(|| std::thread::sleep(Duration::from_micros(50)));
+    }
+    true
+}
+
+/// To be called once, before [`postponing`].
+pub fn watch() {
+    extern "C" fn before() {
+        FORKS.fetch_add(1, SeqCst);
+        wait_for_none(&WALKS, &mut None);
+    }
+    extern "C" fn in_parent() {
+        FORKS.fetch_sub(1, SeqCst);
+    }
+    extern "C" fn in_child() {
+        FORKS.store(0, SeqCst);
+        WALKS.store(0, SeqCst);
+    }
+    // SAFETY: the handlers are in a library that is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+pub fn postponing<T>(walk: impl FnOnce() -> T) -> T {
+    let (mut since, mut is_patient) = (None, true);
+    WALKS.fetch_add(1, SeqCst);
+    while is_patient && FORKS.load(SeqCst) > 0 {
+        WALKS.fetch_sub(1, SeqCst);
+        is_patient = wait_for_none(&FORKS, &mut since);
+        WALKS.fetch_add(1, SeqCst);
+    }
+    let result = walk();
+    WALKS.fetch_sub(1, SeqCst);
+    result
+}
