@@ -1,10 +1,7 @@
 // Calls one function from two places. Built with -O2, it has no frame pointers.
 #include "opencl_client.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <signal.h>
-#include <sys/wait.h>
 
 #ifndef TIMES
 #define TIMES 7
@@ -41,33 +38,8 @@ __attribute__((noinline)) void release(void) {
     CHECK(clReleaseMemObject(buffer));
 }
 
-static void *keep_calling(void *stop) {
-    while (!__atomic_load_n((int *)stop, __ATOMIC_RELAXED))
-        clFlush(NULL);
-    return NULL;
-}
-
-// Each child loads a library, which needs a lock that a stack's walk takes.
-static int fork_beside_calls(void) {
-    int stop = 0, status = 0;
-    pthread_t thread;
-    clFlush(NULL);
-    pthread_create(&thread, NULL, keep_calling, &stop);
-    for (int i = 0; i < 300 && status == 0; i++) {
-        if (fork() == 0) {
-            alarm(30);
-            _exit(dlopen("libresolv.so.2", RTLD_LAZY) == NULL);
-        }
-        wait(&status);
-    }
-    __atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
-    pthread_join(thread, NULL);
-    return status != 0;
-}
-
 int main(int count, char **arguments) {
-    if (count > 1 && !strcmp(arguments[1], "fork"))
-        return fork_beside_calls();
+    (void)arguments;
     for (volatile int i = 0; i < TIMES; i++)
         often();
     deep(100);

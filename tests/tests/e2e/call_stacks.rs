@@ -58,8 +58,8 @@ fn a_call_that_never_returned_has_its_stack() {
 #[test]
 fn a_child_forked_during_a_walk_can_load_libraries() {
     let sandbox = Sandbox::new();
-    let mut command = sandbox.command(optimised().build());
-    let (_, trace) = command.arg("fork").env("XPUTRACE_STACKS", "clFlush").trace();
+    let mut command = sandbox.command(client("fork_in_walk").opencl().arg("-rdynamic").build());
+    let (_, trace) = command.env("XPUTRACE_STACKS", "clFlush").trace();
     assert_eq!(trace.records().definitions().call_stacks.len(), 2);
 }
 

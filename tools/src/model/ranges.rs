@@ -62,7 +62,10 @@ pub fn title(domain: &str, name: &str) -> String {
     if domain.is_empty() { name.to_owned() } else { format!("{name} [{domain}]") }
 }
 
-pub const ALL_TIME: RangeInclusive<Time> = Time(i64::MIN)..=Time(i64::MAX);
+/// A bound that is missing is no bound.
+pub fn window(from: Option<Time>, to: Option<Time>) -> RangeInclusive<Time> {
+    from.unwrap_or(Time(i64::MIN))..=to.unwrap_or(Time(i64::MAX))
+}
 
 /// Begins and ends that have not met their other half, which may be in any part.
 #[derive(Default)]

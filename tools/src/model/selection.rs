@@ -57,6 +57,10 @@ impl Selection {
         self.from.is_none_or(|from| from <= end) && self.to.is_none_or(|to| start <= to)
     }
 
+    pub fn window(&self) -> std::ops::RangeInclusive<Time> {
+        super::ranges::window(self.from, self.to)
+    }
+
     pub fn admits_process(&self, process: &Process) -> bool {
         self.process.is_empty() || self.process.iter().any(|wanted| goes_by(process, wanted))
     }

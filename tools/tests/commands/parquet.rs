@@ -73,6 +73,15 @@ fn files_that_are_converted_apart_and_at_once_give_the_rows_of_the_whole() {
 }
 
 #[test]
+fn ranges_have_a_table() {
+    let folder = folder_with([crate::ranges::training(1, 100_000)]);
+    let mut tables = export(&folder, "t.parquet");
+    tables.retain(|path, _| path.starts_with("ranges"));
+    assert_snapshot!(tables.into_values().flatten().collect::<Vec<_>>().join("\n"));
+    assert_eq!(count(&export(&folder, "cut.parquet --name load"), "ranges"), 1);
+}
+
+#[test]
 fn filters_cut_the_tables_and_a_folder_takes_one_set_of_them() {
     let folder = folder_with(cluster::job(4));
     let counts = |arguments| {

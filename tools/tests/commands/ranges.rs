@@ -17,7 +17,7 @@ fn name(trace: &mut Builder, id: u32, domain: &str, name: &str) {
 }
 
 /// Each step launches a kernel and waits for it. Before that the program loads data, with no call.
-fn training(steps: u64, loading: u64) -> Builder {
+pub fn training(steps: u64, loading: u64) -> Builder {
     let mut trace = samples::with_opencl_device(Builder::new("alpha", 1));
     trace.label(0, xputrace_format::note::Category::Kernel, "axpy");
     for (id, (domain, text)) in

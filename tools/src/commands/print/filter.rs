@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use xputrace_format::{ThreadId, Value};
 
-use crate::model::ranges::Range;
+use crate::model::ranges::{Range, window};
 use crate::model::{HostCall, HostEvent, Part, Process, Time};
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ impl Filter {
     }
 
     pub fn window(&self) -> RangeInclusive<Time> {
-        self.from.unwrap_or(Time(i64::MIN))..=self.to.unwrap_or(Time(i64::MAX))
+        window(self.from, self.to)
     }
 
     fn picks_calls(&self) -> bool {

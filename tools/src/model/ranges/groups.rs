@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use xputrace_format::{Detail, RangeNameId, ThreadId};
 
-use super::{ALL_TIME, RangeEnd, overlaps};
+use super::{RangeEnd, overlaps, window};
 use crate::model::profile::Series;
 use crate::model::{BatchReader, Lengths, Outcome, Part, Process, Time, Trace};
 use crate::text::duration;
@@ -83,7 +83,7 @@ impl RangeGroups {
                 })
             };
             let mut threads = BTreeSet::new();
-            let (parts, open) = process.survey_ranges(ALL_TIME, |range| {
+            let (parts, open) = process.survey_ranges(window(None, None), |range| {
                 let place = place_of(range.name, &mut groups);
                 let RangeEnd::At(end) = range.end else { return groups[place].marks += 1 };
                 threads.insert(range.thread);

@@ -7,14 +7,12 @@ use xputrace_format::{ThreadId, Value};
 
 use super::lanes::Lanes;
 use super::{Canvas, Extent, Slice, Track};
-use crate::model::Time;
 use crate::model::ranges::RangeEnd;
 
 pub fn draw(canvas: &mut Canvas) {
     let (process, selection) = (canvas.process, canvas.selection);
-    let window = selection.from.unwrap_or(Time(i64::MIN))..=selection.to.unwrap_or(Time(i64::MAX));
     let mut rows = BTreeMap::<ThreadId, (Lanes, Vec<Track>)>::new();
-    let Ok(()) = process.for_each_range(window, |range| {
+    let Ok(()) = process.for_each_range(selection.window(), |range| {
         let (start, (domain, name)) = (range.start, process.range_name(range.name));
         let extent = match range.end {
             RangeEnd::AtOnce => Extent::Instant,

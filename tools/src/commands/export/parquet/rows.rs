@@ -12,6 +12,7 @@ use super::table::Kind::{Flag, Number, Rising, Text as Textual};
 use super::table::{Columns, Table, Text};
 use crate::model::facts::kind_name;
 use crate::model::objects::ObjectFunctions;
+use crate::model::ranges::RangeEnd;
 use crate::model::{BatchReader, HostCall, HostEvent, Outcome, Part, Process, Selection, Time};
 use crate::text::Shown;
 
@@ -19,7 +20,7 @@ use crate::text::Shown;
 const MAX_REMEMBERED: usize = 4096;
 const MAX_REMEMBERED_WORDS: usize = 64;
 
-pub const TABLES: [&str; 5] = ["processes", "calls", "device_work", "objects", "gaps"];
+pub const TABLES: [&str; 6] = ["processes", "calls", "device_work", "objects", "gaps", "ranges"];
 
 macro_rules! columns {
     ($($name:ident: $kind:ident),+) => {
@@ -42,6 +43,8 @@ const OBJECTS: Columns = columns!(kind: Textual, handle: Textual, made_by: Textu
     start_ns: Number, end_ns: Number, released: Flag);
 const GAPS: Columns = columns!(thread: Number, kind: Textual, start_ns: Number,
     duration_ns: Number, lost_calls: Number, lost_device_records: Number);
+const RANGES: Columns = columns!(thread: Number, domain: Textual, name: Textual, is_mark: Flag,
+    start_ns: Number, end_ns: Number, duration_ns: Number);
 
 pub struct Rows<'a> {
     process: &'a Process,
@@ -187,6 +190,26 @@ impl<'a> Rows<'a> {
             read(&part);
         }
         calls.finish().and_then(|()| gaps.finish()).map(|()| with_objects)
+    }
+
+    pub fn write_ranges(&self) -> io::Result<()> {
+        let (process, mut table) = (self.process, self.table("ranges", 0, RANGES));
+        let mut names = FxHashMap::default();
+        process.for_each_range(self.selection.window(), |range| {
+            let texts = names.entry(range.name).or_insert_with(|| {
+                let (domain, name) = process.range_name(range.name);
+                self.selection.admits_name(name).then(|| [domain, name].map(Text::from))
+            });
+            let (start, end) = (range.start, range.last());
+            let Some([domain, name]) = texts.as_ref().filter(|_| self.is_in_range(start, end))
+            else {
+                return Ok(());
+            };
+            let row = self.begin(&mut table).number(range.thread.0).text(domain).text(name);
+            row.number(range.end == RangeEnd::AtOnce).maybe(self.unix(start)).maybe(self.unix(end));
+            row.maybe(end.filter(|_| process.has_times()).map(|end| end.since(start))).end_row()
+        })?;
+        table.finish()
     }
 
     pub fn write_device_work(&self) -> io::Result<()> {
