@@ -102,6 +102,15 @@ pub fn kind_name(kind: Kind) -> &'static str {
     }
 }
 
+pub fn ended_by(operation: Operation) -> &'static str {
+    match operation.end.map(|end| end.outcome) {
+        Some(Outcome::Awaited) => "own sync",
+        Some(Outcome::Chained) => "chained sync",
+        Some(Outcome::Failed) => "failed sync",
+        None => "no sync",
+    }
+}
+
 /// A codec or pixel format, such as `HEVC` and `NV12`.
 pub fn four_characters(code: u32) -> Option<String> {
     let bytes = code.to_le_bytes();

@@ -18,7 +18,7 @@ pub struct Selection {
     /// Only these processes, by pid, program, host, or rank as in rank3
     #[arg(long, value_name = "PROCESS", value_delimiter = ',')]
     pub process: Vec<String>,
-    /// Only the calls and devices of these APIs: opencl, level-zero
+    /// Only the calls and devices of these APIs: opencl, level-zero, media
     #[arg(long, value_name = "API", value_delimiter = ',', value_parser = parse_api)]
     pub api: Vec<Api>,
     /// Only calls, kernels and the like whose name contains one of these, in any case
@@ -27,8 +27,11 @@ pub struct Selection {
 }
 
 /// Each with its name on the command line, and in a device's note.
-const APIS: &[(Api, &str, &str)] =
-    &[(Api::OpenCl, "opencl", "OpenCL"), (Api::LevelZero, "level-zero", "Level Zero")];
+const APIS: &[(Api, &str, &str)] = &[
+    (Api::OpenCl, "opencl", "OpenCL"),
+    (Api::LevelZero, "level-zero", "Level Zero"),
+    (Api::Media, "media", ""),
+];
 
 fn parse_api(text: &str) -> Result<Api, String> {
     let found = APIS.iter().find(|(_, name, _)| name.eq_ignore_ascii_case(text));
@@ -82,6 +85,10 @@ impl Selection {
             self.api.contains(&api) && device.is_some_and(|device| device.api == noted)
         };
         self.api.is_empty() || APIS.iter().any(is_its)
+    }
+
+    pub fn admits_media(&self) -> bool {
+        self.api.is_empty() || self.api.contains(&Api::Media)
     }
 
     /// The parts that can hold an event of the range.

@@ -154,6 +154,26 @@ fn an_operation_is_drawn_from_its_submission_to_the_sync_that_saw_it_end() {
 }
 
 #[test]
+fn exports_keep_operations_unless_another_api_is_asked_for() {
+    let sandbox = sandbox();
+    let (_, trace) = scenario(&sandbox, VPL, "transcode").trace();
+    let export = |arguments: &[&str]| {
+        sandbox.xputrace().arg("export").arg(trace.path()).args(arguments).succeed()
+    };
+    for (api, count) in [("media", 40), ("opencl", 0)] {
+        export(&["-o", "one.json", "--api", api]);
+        let json = fs::read_to_string(sandbox.path().join("one.json")).unwrap();
+        assert_eq!(json.matches("encode AVC 640x360").count(), count);
+    }
+    export(&["-o", "all.parquet"]);
+    let query = "SELECT codec, width, ended_by, count(*), count(end_ns - start_ns) \
+                 FROM 'all.parquet/media/*/*.parquet' WHERE operation = 'decode' GROUP BY ALL ORDER BY ALL";
+    let script = "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchall())";
+    let rows = sandbox.command("python3").args(["-c", script, query]).succeed().stdout;
+    assert_eq!(rows, "[('HEVC', 1920, 'chained sync', 39, 39), ('HEVC', 1920, 'no sync', 1, 0)]\n");
+}
+
+#[test]
 fn diff_reports_a_slower_runtime() {
     let sandbox = sandbox();
     let [fast, slow] = ["0", "8000"].map(|micros| {

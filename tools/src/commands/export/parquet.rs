@@ -73,7 +73,10 @@ fn write_process(process: &Process, selection: &Selection, folder: &Path) -> io:
         rows.write_objects(&objects, if is_cut { process.parts().collect() } else { found })
     };
     let (device, host) = rayon::join(|| rows.write_device_work(), write_host);
-    device.and(host).and_then(|()| rows.write_ranges()).and_then(|()| rows.write_process())
+    device.and(host)?;
+    rows.write_ranges()?;
+    rows.write_media()?;
+    rows.write_process()
 }
 
 /// Makes the folder, without what an earlier conversion of this process left there.

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use xputrace_format::Value;
-use xputrace_format::media::{Kind, Operation, Outcome};
+use xputrace_format::media::{Kind, Operation};
 
 use super::calls::Calls;
 use super::lanes::Lanes;
 use super::{Canvas, Extent, Slice, Track};
-use crate::model::media::{four_characters, kind_name, title};
+use crate::model::media::{ended_by, four_characters, kind_name, title};
 
 /// Between the devices and the process's counters.
 const FIRST_ORDER: u32 = 1 << 15;
 
 pub fn draw(canvas: &mut Canvas, calls: &mut Calls) {
     let (process, mut sessions) = (canvas.process, BTreeMap::new());
-    if !canvas.selection.admits_device(None) {
+    if !canvas.selection.admits_media() {
         return;
     }
     process.for_each_media_operation(|operation| {
@@ -54,16 +54,10 @@ impl Session {
             canvas.track(Some(self.track), stream.kind as u32, name)
         });
 
-        let ended_by = match operation.end.map(|end| end.outcome) {
-            Some(Outcome::Awaited) => "its own sync",
-            Some(Outcome::Chained) => "the sync of an operation that took its output",
-            Some(Outcome::Failed) => "a sync that failed",
-            None => "no sync",
-        };
         let mut details = vec![
             ("session", Value::Unsigned(stream.session.into())),
             ("sequence", Value::Unsigned(operation.sequence)),
-            ("ended_by", Value::Named(ended_by)),
+            ("ended_by", Value::Named(ended_by(operation))),
         ];
         details.extend(end.map(|_| ("timing", Value::Named("bounded by the host"))));
         let frames = stream.frames;

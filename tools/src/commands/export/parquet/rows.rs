@@ -11,6 +11,7 @@ use super::super::json;
 use super::table::Kind::{Flag, Number, Rising, Text as Textual};
 use super::table::{Columns, Table, Text};
 use crate::model::facts::kind_name;
+use crate::model::media;
 use crate::model::objects::ObjectFunctions;
 use crate::model::ranges::RangeEnd;
 use crate::model::{BatchReader, HostCall, HostEvent, Outcome, Part, Process, Selection, Time};
@@ -20,7 +21,8 @@ use crate::text::Shown;
 const MAX_REMEMBERED: usize = 4096;
 const MAX_REMEMBERED_WORDS: usize = 64;
 
-pub const TABLES: [&str; 6] = ["processes", "calls", "device_work", "objects", "gaps", "ranges"];
+pub const TABLES: [&str; 7] =
+    ["processes", "calls", "device_work", "media", "objects", "gaps", "ranges"];
 
 macro_rules! columns {
     ($($name:ident: $kind:ident),+) => {
@@ -39,6 +41,9 @@ const DEVICE_WORK: Columns = columns!(device: Textual, device_id: Number, queue:
     to_memory: Textual, untimed: Textual, start_ns: Rising, duration_ns: Number,
     call_thread: Number, call_start_ns: Number, bytes: Number, global_x: Number, global_y: Number,
     global_z: Number, group_x: Number, group_y: Number, group_z: Number);
+const MEDIA: Columns = columns!(session: Number, sequence: Number, operation: Textual,
+    codec: Textual, pixel_format: Textual, width: Number, height: Number, ended_by: Textual,
+    call_thread: Number, start_ns: Rising, end_ns: Number);
 const OBJECTS: Columns = columns!(kind: Textual, handle: Textual, made_by: Textual, bytes: Number,
     start_ns: Number, end_ns: Number, released: Flag);
 const GAPS: Columns = columns!(thread: Number, kind: Textual, start_ns: Number,
@@ -266,6 +271,35 @@ impl<'a> Rows<'a> {
         ];
         let is_wanted = self.selection.admits_device(device) && self.selection.admits_name(name);
         is_wanted.then_some((device.map(|device| device.id.0), texts))
+    }
+
+    pub fn write_media(&self) -> io::Result<()> {
+        let (process, mut table, mut outcome) =
+            (self.process, self.table("media", 0, MEDIA), Ok(()));
+        process.for_each_media_operation(|operation| {
+            let (stream, call) = (operation.stream, operation.submitted_by);
+            let (start, end) =
+                (process.time(call.at), operation.end.map(|end| process.time(end.at)));
+            if outcome.is_ok()
+                && self.is_in_range(start, end.or(Some(start)))
+                && self.selection.admits_media()
+                && self.selection.admits_name(&media::title(stream))
+            {
+                let (frames, row) = (stream.frames, self.begin(&mut table));
+                row.number(stream.session)
+                    .number(operation.sequence)
+                    .string(media::kind_name(stream.kind));
+                for code in [frames.codec, frames.pixels] {
+                    row.string(media::four_characters(code).as_deref());
+                }
+                for size in [frames.width, frames.height] {
+                    row.maybe((size > 0).then_some(u32::from(size)));
+                }
+                row.string(media::ended_by(operation)).number(call.thread.0);
+                outcome = row.maybe(self.unix(start)).maybe(self.unix(end)).end_row();
+            }
+        });
+        outcome.and_then(|()| table.finish())
     }
 
     pub fn write_objects(&self, objects: &ObjectFunctions, parts: Vec<Part>) -> io::Result<()> {
