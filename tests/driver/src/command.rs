@@ -6,9 +6,11 @@ use std::sync::{Arc, OnceLock};
 use ze_sys::ze_kernel_timestamp_result_t;
 
 use crate::event::EventUse;
-use crate::ffi::{Address, Callback};
+use crate::ffi::{Address, Callback, Ref};
 use crate::launch::{Launch, MultipleLaunch};
 use crate::memory::Pointer;
+use crate::meter::Counts;
+use crate::metrics::Query;
 use crate::npu::Inference;
 use crate::transfer::{Fill, Transfer};
 use crate::truth::{Line, Quoted, Rule};
@@ -42,6 +44,10 @@ pub enum Operation {
     WriteTimestamp(Pointer),
     QueryTimestamps(Box<TimestampQuery>),
     HostFunction(Callback, Address),
+    MetricQuery {
+        query: Ref<Query>,
+        is_end: bool,
+    },
     Replay {
         kind: &'static str,
         runs: Vec<Run>,
@@ -67,7 +73,7 @@ impl Command {
             Launch(_) | MultipleLaunch(_) | Transfer(_) | Fill(_) | QueryTimestamps(_) => {
                 Order::Free
             }
-            Hint { .. } | Wait => Order::BeforeLater,
+            Hint { .. } | Wait | MetricQuery { .. } => Order::BeforeLater,
             Barrier { .. } if !self.waits.is_empty() => Order::BeforeLater,
             _ => Order::AfterEarlierAndBeforeLater,
         }
@@ -127,6 +133,15 @@ impl Operation {
         }
     }
 
+    /// What it adds to the device's metrics, if it is work that they count.
+    pub fn counts(&self) -> Option<Counts> {
+        let add = |sum: Counts, more: Counts| std::array::from_fn(|index| sum[index] + more[index]);
+        match self {
+            Self::Inference(inference) => Some(inference.counts()),
+            _ => self.launches().iter().map(Launch::counts).reduce(add),
+        }
+    }
+
     /// The launches that run, as far as memory says now.
     pub fn launches(&self) -> &[Launch] {
         match self {
@@ -138,7 +153,7 @@ impl Operation {
 
     /// Intel's driver implements the timestamp query as a kernel, and crashes on a copy engine.
     pub fn needs_compute(&self) -> bool {
-        self.is_launch() || matches!(self, Self::QueryTimestamps(_))
+        self.is_launch() || matches!(self, Self::QueryTimestamps(_) | Self::MetricQuery { .. })
     }
 
     pub fn kind(&self) -> &'static str {
@@ -155,6 +170,8 @@ impl Operation {
             Self::WriteTimestamp(_) => "write_timestamp",
             Self::QueryTimestamps(_) => "query_timestamps",
             Self::HostFunction(..) => "host_function",
+            Self::MetricQuery { is_end: false, .. } => "query_begin",
+            Self::MetricQuery { is_end: true, .. } => "query_end",
         }
     }
 

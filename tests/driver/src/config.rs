@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use ze_sys::*;
 
-use crate::{npu, os, stable_hash};
+use crate::{metrics, npu, os, sensors, stable_hash};
 
 pub struct Config {
     /// The library's file name, which tells copies of the driver apart.
@@ -29,6 +29,8 @@ pub struct Config {
     pub ddi_handles: bool,
     pub quarantine: usize,
     pub ring: usize,
+    pub metrics: metrics::Settings,
+    pub sensors: sensors::Settings,
     pub npu: Option<npu::Settings>,
     /// One message for each variable that has a bad value, and so kept its default.
     pub errors: Vec<String>,
@@ -105,6 +107,17 @@ impl Config {
             ddi_handles: variables.switch("DDI_HANDLES", false),
             quarantine: variables.number("QUARANTINE", 0..=1 << 24, 4096) as usize,
             ring: variables.number("RING", 1..=1 << 24, 16384) as usize,
+            metrics: metrics::Settings {
+                are_forbidden: variables.switch("FORBID_METRICS", false) && !is_npu,
+                buffer: variables.number("METRIC_BUFFER", 1..=1 << 20, 4096),
+            },
+            sensors: sensors::Settings {
+                watts: variables.number("WATTS", 0..=10_000, 100),
+                has_card_power: variables.switch("CARD_POWER", true),
+                load_percent: variables.number("LOAD", 0..=100, 75),
+                throttle_reasons: variables.number("THROTTLE", 0..=0x3ff, 0) as u32,
+                wrap_after_ms: variables.read("WRAP_MS", "a number", parse_number),
+            },
             errors: variables.errors,
         }
     }

@@ -15,7 +15,7 @@ use crate::ffi::{Ref, Status, defined, require};
 use crate::launch::stay_busy_until;
 use crate::truth::{self, Hex, Line};
 use crate::worker::{Ticket, Worker};
-use crate::{lock, os};
+use crate::{lock, meter, metrics, os};
 
 /// The longest that a lane holds a command back, so that later ones overtake it.
 const MAX_LANE_DELAY_US: u64 = 200;
@@ -204,8 +204,12 @@ impl Executor {
         if let Some(signal) = timed_signal {
             signal.packet().stamp_start(&self.device, self.tiles_sharing(operation), start_ns);
         }
+        let counts = meter::is_enabled().then(|| operation.counts()).flatten();
+        let meter = || &metrics::unit(self.device.index).meter;
+        counts.inspect(|_| meter().start_work());
         self.operate(operation, start_ns, submit_ns);
         let end_ns = if needs_clock { self.finish(start_ns, least_ns) } else { 0 };
+        counts.inspect(|&counts| meter().end_work(counts));
 
         if truth::enabled() {
             self.report(command, source, submit_ns, Interval { start_ns, end_ns });
@@ -241,6 +245,10 @@ impl Executor {
                 }
             }
             Operation::HostFunction(function, data) => function.call(*data),
+            Operation::MetricQuery { query, is_end } => {
+                query.report_if_destroyed("a command");
+                query.mark(*is_end);
+            }
             Operation::Replay { runs, .. } => {
                 runs.iter().for_each(|run| self.replay(run, submit_ns))
             }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::ffi::{Object, Ref};
 use crate::kernel::Kernel;
 use crate::memory::{Bytes, Pointer};
+use crate::meter::Counts;
 use crate::os;
 use crate::program::{Behaviour, MAX_PARAMETERS, Parameter};
 
@@ -73,6 +74,11 @@ impl Launch {
             Behaviour::Busy => self.least_ns.max(self.arguments[0]),
             _ => self.least_ns,
         }
+    }
+
+    pub fn counts(&self) -> Counts {
+        let items: u64 = self.groups.get().into_iter().chain(self.group_size).map(u64::from).product();
+        self.kernel.definition.counts.map(|count| count * items)
     }
 
     /// Does the kernel's work, unless its memory is not there.

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 
 use crate::config::parse_number;
+use crate::meter::Counts;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Behaviour {
@@ -47,6 +48,8 @@ pub struct Definition {
     pub spill_bytes: u32,
     pub private_bytes: u32,
     pub local_bytes: u32,
+    /// What metrics count for each work item.
+    pub counts: Counts,
 }
 
 #[derive(Default)]
@@ -132,6 +135,12 @@ fn parse_kernel(line: &str) -> Result<Definition, String> {
         spill_bytes: 0,
         private_bytes: 0,
         local_bytes: 0,
+        counts: match behaviour {
+            Behaviour::Add => [0, 1, 0, 8, 4],
+            Behaviour::Scale => [0, 1, 0, 4, 4],
+            Behaviour::Increment => [0, 0, 0, 4, 4],
+            _ => Counts::default(),
+        },
     };
     for option in words {
         match option.split_once('=') {
@@ -141,6 +150,11 @@ fn parse_kernel(line: &str) -> Result<Definition, String> {
             Some(("spill", value)) => kernel.spill_bytes = number(value)?,
             Some(("private", value)) => kernel.private_bytes = number(value)?,
             Some(("local", value)) => kernel.local_bytes = number(value)?,
+            Some(("fp16", value)) => kernel.counts[0] = number(value)?,
+            Some(("fp32", value)) => kernel.counts[1] = number(value)?,
+            Some(("fp64", value)) => kernel.counts[2] = number(value)?,
+            Some(("read", value)) => kernel.counts[3] = number(value)?,
+            Some(("write", value)) => kernel.counts[4] = number(value)?,
             _ => return Err(format!("unknown option `{option}`")),
         }
     }

@@ -54,11 +54,17 @@ fn create_context(desc: &In<ze_context_desc_t>, context: &Out<Handle<Context>>) 
     context.set_with(|| Ok(Handle::give(Object::new(None, Context))))
 }
 
+fn enable_tools() -> Status {
+    crate::sensors::enable_if_wanted();
+    crate::meter::enable_if_wanted()
+}
+
 entry_points!(
     fn zeInit(flags: ze_init_flags_t) -> Status {
         defined(flags, 0x3)?;
         let other = if is_npu() { ZE_INIT_FLAG_GPU_ONLY } else { ZE_INIT_FLAG_VPU_ONLY };
-        require(flags != other, ZE_RESULT_ERROR_UNINITIALIZED)
+        require(flags != other, ZE_RESULT_ERROR_UNINITIALIZED)?;
+        enable_tools()
     }
 
     fn zeInitDrivers(
@@ -71,6 +77,7 @@ entry_points!(
         let own =
             if is_npu() { ZE_INIT_DRIVER_TYPE_FLAG_NPU } else { ZE_INIT_DRIVER_TYPE_FLAG_GPU };
         let wanted = (flags & own != 0).then(|| driver().handle());
+        wanted.map_or(Ok(()), |_| enable_tools())?;
         drivers.list(&count, wanted.as_slice())
     }
 

@@ -10,6 +10,7 @@ mod kernel;
 mod launch;
 mod list;
 mod memory;
+mod metrics;
 mod mutable;
 mod queue;
 mod sysman;

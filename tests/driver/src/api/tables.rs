@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use ze_sys::*;
 
 use super::{append::*, device::*, driver::*, event::*, graph::*, image::*, kernel::*};
-use super::{launch::*, list::*, memory::*, mutable::*, queue::*, sysman::*};
+use super::{launch::*, list::*, memory::*, metrics::*, mutable::*, queue::*, sysman::*};
 use crate::config::config;
 use crate::ffi::{Fits, Reply, Status, require};
 
@@ -298,18 +298,44 @@ tables! {
         MetricDecoderExp: zet_metric_decoder_exp_dditable_t, zetGetMetricDecoderExpProcAddrTable {}
         Device: zet_device_dditable_t, zetGetDeviceProcAddrTable {}
         DeviceExp: zet_device_exp_dditable_t, zetGetDeviceExpProcAddrTable {}
-        Context: zet_context_dditable_t, zetGetContextProcAddrTable {}
-        CommandList: zet_command_list_dditable_t, zetGetCommandListProcAddrTable {}
+        Context: zet_context_dditable_t, zetGetContextProcAddrTable {
+            pfnActivateMetricGroups = zetContextActivateMetricGroups @ 0,
+        }
+        CommandList: zet_command_list_dditable_t, zetGetCommandListProcAddrTable {
+            pfnAppendMetricQueryBegin = zetCommandListAppendMetricQueryBegin @ 0,
+            pfnAppendMetricQueryEnd = zetCommandListAppendMetricQueryEnd @ 0,
+        }
         CommandListExp: zet_command_list_exp_dditable_t, zetGetCommandListExpProcAddrTable {}
         Module: zet_module_dditable_t, zetGetModuleProcAddrTable {}
         Kernel: zet_kernel_dditable_t, zetGetKernelProcAddrTable {}
-        Metric: zet_metric_dditable_t, zetGetMetricProcAddrTable {}
+        Metric: zet_metric_dditable_t, zetGetMetricProcAddrTable {
+            pfnGet = zetMetricGet @ 0,
+            pfnGetProperties = zetMetricGetProperties @ 0,
+        }
         MetricExp: zet_metric_exp_dditable_t, zetGetMetricExpProcAddrTable {}
-        MetricGroup: zet_metric_group_dditable_t, zetGetMetricGroupProcAddrTable {}
-        MetricGroupExp: zet_metric_group_exp_dditable_t, zetGetMetricGroupExpProcAddrTable {}
-        MetricStreamer: zet_metric_streamer_dditable_t, zetGetMetricStreamerProcAddrTable {}
-        MetricQueryPool: zet_metric_query_pool_dditable_t, zetGetMetricQueryPoolProcAddrTable {}
-        MetricQuery: zet_metric_query_dditable_t, zetGetMetricQueryProcAddrTable {}
+        MetricGroup: zet_metric_group_dditable_t, zetGetMetricGroupProcAddrTable {
+            pfnGet = zetMetricGroupGet @ 0,
+            pfnGetProperties = zetMetricGroupGetProperties @ 0,
+            pfnCalculateMetricValues = zetMetricGroupCalculateMetricValues @ 0,
+        }
+        MetricGroupExp: zet_metric_group_exp_dditable_t, zetGetMetricGroupExpProcAddrTable {
+            pfnCalculateMultipleMetricValuesExp = zetMetricGroupCalculateMultipleMetricValuesExp @ 2,
+        }
+        MetricStreamer: zet_metric_streamer_dditable_t, zetGetMetricStreamerProcAddrTable {
+            pfnOpen = zetMetricStreamerOpen @ 0,
+            pfnClose = zetMetricStreamerClose @ 0,
+            pfnReadData = zetMetricStreamerReadData @ 0,
+        }
+        MetricQueryPool: zet_metric_query_pool_dditable_t, zetGetMetricQueryPoolProcAddrTable {
+            pfnCreate = zetMetricQueryPoolCreate @ 0,
+            pfnDestroy = zetMetricQueryPoolDestroy @ 0,
+        }
+        MetricQuery: zet_metric_query_dditable_t, zetGetMetricQueryProcAddrTable {
+            pfnCreate = zetMetricQueryCreate @ 0,
+            pfnDestroy = zetMetricQueryDestroy @ 0,
+            pfnReset = zetMetricQueryReset @ 0,
+            pfnGetData = zetMetricQueryGetData @ 0,
+        }
         TracerExp: zet_tracer_exp_dditable_t, zetGetTracerExpProcAddrTable {}
         Debug: zet_debug_dditable_t, zetGetDebugProcAddrTable {}
     }
@@ -318,6 +344,9 @@ tables! {
             pfnInit = zesInit @ 5,
         }
         Device: zes_device_dditable_t, zesGetDeviceProcAddrTable {
+            pfnEnumPowerDomains = zesDeviceEnumPowerDomains @ 0,
+            pfnEnumEngineGroups = zesDeviceEnumEngineGroups @ 0,
+            pfnEnumTemperatureSensors = zesDeviceEnumTemperatureSensors @ 0,
             pfnGetProperties = zesDeviceGetProperties @ 0,
             pfnPciGetProperties = zesDevicePciGetProperties @ 0,
             pfnEnumFrequencyDomains = zesDeviceEnumFrequencyDomains @ 0,
@@ -332,19 +361,30 @@ tables! {
         Overclock: zes_overclock_dditable_t, zesGetOverclockProcAddrTable {}
         Scheduler: zes_scheduler_dditable_t, zesGetSchedulerProcAddrTable {}
         PerformanceFactor: zes_performance_factor_dditable_t, zesGetPerformanceFactorProcAddrTable {}
-        Power: zes_power_dditable_t, zesGetPowerProcAddrTable {}
+        Power: zes_power_dditable_t, zesGetPowerProcAddrTable {
+            pfnGetProperties = zesPowerGetProperties @ 0,
+            pfnGetEnergyCounter = zesPowerGetEnergyCounter @ 0,
+        }
         Frequency: zes_frequency_dditable_t, zesGetFrequencyProcAddrTable {
+            pfnGetProperties = zesFrequencyGetProperties @ 0,
             pfnGetState = zesFrequencyGetState @ 0,
         }
-        Engine: zes_engine_dditable_t, zesGetEngineProcAddrTable {}
+        Engine: zes_engine_dditable_t, zesGetEngineProcAddrTable {
+            pfnGetProperties = zesEngineGetProperties @ 0,
+            pfnGetActivity = zesEngineGetActivity @ 0,
+        }
         Standby: zes_standby_dditable_t, zesGetStandbyProcAddrTable {}
         Firmware: zes_firmware_dditable_t, zesGetFirmwareProcAddrTable {}
         FirmwareExp: zes_firmware_exp_dditable_t, zesGetFirmwareExpProcAddrTable {}
         Memory: zes_memory_dditable_t, zesGetMemoryProcAddrTable {
+            pfnGetProperties = zesMemoryGetProperties @ 0,
             pfnGetState = zesMemoryGetState @ 0,
         }
         FabricPort: zes_fabric_port_dditable_t, zesGetFabricPortProcAddrTable {}
-        Temperature: zes_temperature_dditable_t, zesGetTemperatureProcAddrTable {}
+        Temperature: zes_temperature_dditable_t, zesGetTemperatureProcAddrTable {
+            pfnGetProperties = zesTemperatureGetProperties @ 0,
+            pfnGetState = zesTemperatureGetState @ 0,
+        }
         Psu: zes_psu_dditable_t, zesGetPsuProcAddrTable {}
         Fan: zes_fan_dditable_t, zesGetFanProcAddrTable {}
         Led: zes_led_dditable_t, zesGetLedProcAddrTable {}

@@ -186,6 +186,7 @@ macro_rules! extensions {
 }
 
 extensions! {
+    zes_power_ext_properties_t = ZES_STRUCTURE_TYPE_POWER_EXT_PROPERTIES,
     ze_driver_ddi_handles_ext_properties_t = ZE_STRUCTURE_TYPE_DRIVER_DDI_HANDLES_EXT_PROPERTIES,
     ze_event_pool_counter_based_exp_desc_t = ZE_STRUCTURE_TYPE_COUNTER_BASED_EVENT_POOL_EXP_DESC,
     ze_event_query_kernel_timestamps_ext_properties_t = ZE_STRUCTURE_TYPE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_PROPERTIES,

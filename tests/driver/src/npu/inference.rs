@@ -15,6 +15,7 @@ use crate::ffi::*;
 use crate::list::List;
 use crate::lock;
 use crate::memory::Pointer;
+use crate::meter::Counts;
 use crate::truth::Line;
 
 const INVALID: ze_result_t = ZE_RESULT_ERROR_INVALID_ARGUMENT;
@@ -34,6 +35,15 @@ impl Inference {
 
     pub fn least_ns(&self) -> u64 {
         self.values.as_ref().map_or(0, |_| self.graph.model.ns())
+    }
+
+    /// It reads each input once, and writes each output once.
+    pub fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
+        for argument in self.graph.model.arguments.iter().filter(|_| self.values.is_some()) {
+            counts[3 + usize::from(argument.direction == ARGUMENT_OUTPUT)] += argument.bytes() as u64;
+        }
+        counts
     }
 
     pub fn describe(&self, line: Line) -> Line {
