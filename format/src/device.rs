@@ -321,6 +321,12 @@ impl DeviceRecords {
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
         Ok(Self { table: Table::decode(bytes, false)?, next: 0 })
     }
+
+    /// The rows that it skips as an iterator.
+    pub fn counter_rows(&self) -> impl Iterator<Item = crate::counters::Row> {
+        let rows = (0..self.table.len()).map(|index| self.table.row(index));
+        rows.filter_map(|(shape, row)| crate::counters::Row::from_words(shape.kind, row))
+    }
 }
 
 impl Iterator for DeviceRecords {

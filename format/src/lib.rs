@@ -32,6 +32,7 @@
 pub mod call_stacks;
 mod chunk;
 mod columns;
+pub mod counters;
 mod device;
 mod encoder;
 mod event;
@@ -61,8 +62,8 @@ pub use reader::{
     SharedEntries, TraceFile, Value, Warning,
 };
 pub use units::{
-    BinaryId, DeviceId, DeviceTicks, FunctionId, HostNanos, HostTicks, LabelId, ModuleId, QueueId,
-    RangeNameId, StackId, ThreadId,
+    BinaryId, CounterSetId, DeviceId, DeviceTicks, FunctionId, HostNanos, HostTicks, LabelId,
+    ModuleId, QueueId, RangeNameId, StackId, ThreadId,
 };
 pub use xputrace_schema as schema;
 

@@ -45,6 +45,7 @@ pub enum Note {
         #[serde(flatten)]
         binary: Binary,
     },
+    Counters(crate::counters::CounterSet),
     Extension(npu::Extension),
     Graph(npu::Graph),
     GraphInitialized(npu::Initialization),

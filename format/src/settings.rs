@@ -46,6 +46,14 @@ settings! {
     itt: bool,
     /// Record the host's call stack at each call of these functions, such as 'clEnqueue*'
     stacks: FunctionGlobs,
+    /// Sample this group of hardware counters; each device takes the first of a list that it has
+    metrics: Vec<String>,
+    /// Measure the counters of each kernel or inference instead, which makes them run one by one
+    metrics_per_kernel: bool,
+    /// Sample frequency, throttling, power, temperature, memory and engine load
+    sysman: bool,
+    /// The time between samples [default: 10ms for metrics, 100ms for sysman]
+    counter_period: Option<std::time::Duration>,
     /// Record only the calls of these APIs: opencl, level-zero, npu
     api: Vec<Api>,
     /// Leave out the calls of these APIs

@@ -29,4 +29,5 @@ units! {
     RangeNameId(u32);
     StackId(u32);
     BinaryId(u32);
+    CounterSetId(u32);
 }

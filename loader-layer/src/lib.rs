@@ -27,7 +27,24 @@ type Address = std::ptr::NonNull<std::ffi::c_void>;
 
 #[ctor::ctor(unsafe)]
 fn on_load() {
+    start();
+}
+
+// The tracer's helper process is this library, run as a program. That runs no constructor.
+std::arch::global_asm!(
+    ".globl xputrace_start",
+    ".hidden xputrace_start",
+    "xputrace_start: and rsp, -16",
+    "call {start}",
+    "mov edi, 2",
+    "call {exit}@PLT",
+    start = sym start,
+    exit = sym libc::_exit,
+);
+
+extern "C" fn start() {
     linker::remember_startup_modules();
+    xputrace_tracer::help_if_asked(routes::load);
     xputrace_tracer::prepare();
     xputrace_tracer::guarded(itt::offer_to_collect);
 }

@@ -80,6 +80,11 @@ pub fn global() -> Route {
     by_symbols(Scope::NEXT, None)
 }
 
+/// To a loader that the program has not asked for.
+pub fn load(path: &CStr) -> Option<Route> {
+    Some(by_symbols(Scope::load(path)?, None))
+}
+
 /// To the library that holds `function`.
 pub fn to_library_of(function: Address) -> Option<Route> {
     let library = Library::at(function.as_ptr())?;

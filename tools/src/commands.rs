@@ -7,6 +7,7 @@ pub mod export;
 pub mod header;
 pub mod lib_path;
 pub mod manual;
+pub mod metrics;
 pub mod print;
 pub mod record;
 pub mod summary;

@@ -28,6 +28,8 @@ enum Command {
     Compare(compare::Options),
     /// Show what a running program is doing, or what it hangs in
     Top(top::Options),
+    /// List the groups of hardware counters, or say why there are none
+    Metrics(metrics::Options),
     /// Print the path of libtrace.so, for LD_PRELOAD
     LibPath,
     /// Print xputrace.h, with which a program names its own ranges
@@ -68,6 +70,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Diff(options) => return diff::run(&options),
         Command::Compare(options) => return compare::run(&options),
         Command::Top(options) => top::run(&options)?,
+        Command::Metrics(options) => metrics::run(&options)?,
         Command::LibPath => lib_path::run()?,
         Command::Header => header::run()?,
         Command::Completions { shell } => manual::completions(Command::command(), shell)?,

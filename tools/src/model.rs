@@ -6,6 +6,7 @@
 mod activity;
 mod allocations;
 mod call_stacks;
+pub mod counters;
 mod device_clock;
 mod device_work;
 mod events;

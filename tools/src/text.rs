@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod escape;
+mod measure;
 mod quantity;
 mod table;
 mod value;
@@ -11,6 +12,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 pub use escape::{Escaped, Lossless, shell_word};
+pub use measure::measure;
 pub use quantity::{Shape, bytes, counted, duration, grouped, rate};
 pub use table::{shortened, table};
 pub use value::{More, Shown};

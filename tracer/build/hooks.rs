@@ -8,7 +8,7 @@ use xputrace_schema::{Api, Function, Returns, Role, Scalar, Type};
 
 use crate::signatures::typed;
 use crate::wrappers::parameter;
-use crate::{Table, checksums, facts, media};
+use crate::{Table, checksums, facts, media, metrics};
 
 /// In place of the real call, which the hook makes itself, once.
 const AROUND: &[(&[&str], &str)] = &[
@@ -270,13 +270,14 @@ pub fn check(table: &Table) {
         .chain(OPERATIONS)
         .chain(&of_facts)
         .chain([media::BEFORE, media::AFTER, media::AFTER_WORK].into_iter().flatten())
+        .chain([metrics::FIRST, metrics::AFTER_SUCCESS, metrics::OUTER].into_iter().flatten())
         .flat_map(|(names, _)| *names);
     for name in listed.chain(LOAD_LIBRARIES).chain(crate::npu::hooked_functions()) {
         assert!(table.functions().any(|function| function.name == *name), "the table lacks {name}");
     }
 }
 
-fn listed(hooks: &[(&[&str], &'static str)], function: &Function) -> Option<&'static str> {
+pub fn listed(hooks: &[(&[&str], &'static str)], function: &Function) -> Option<&'static str> {
     hooks.iter().find(|(names, _)| names.contains(&function.name.as_str())).map(|(_, text)| *text)
 }
 
@@ -294,6 +295,7 @@ pub fn call(table: &Table, function: &Function, real: &str, status: &str) -> Str
     let text = listed(AROUND, function).or(listed(facts::AROUND, function));
     let text = text.map(str::to_owned).or_else(|| command(function));
     let text = crate::npu::around(function, text.unwrap_or_else(|| "CALL".to_owned()));
+    let text = metrics::around(function, text);
     let with_status = format!("{{ let result = {real}; (result, {status}) }}");
     expand(table, function, &text).replace("(CALL, STATUS)", &with_status).replace("CALL", real)
 }
@@ -301,7 +303,10 @@ pub fn call(table: &Table, function: &Function, real: &str, status: &str) -> Str
 /// Statements for when the call has been recorded.
 pub fn after(table: &Table, function: &Function) -> String {
     let mut code = expand(table, function, listed(facts::AFTER, function).unwrap_or_default());
-    for text in [AFTER_SUCCESS, facts::AFTER_SUCCESS].iter().flat_map(|it| listed(it, function)) {
+    for text in [AFTER_SUCCESS, metrics::AFTER_SUCCESS, facts::AFTER_SUCCESS]
+        .iter()
+        .flat_map(|it| listed(it, function))
+    {
         code += &format!("if status == 0 {{ {}; }}", expand(table, function, text));
     }
     code += &expand(table, function, listed(media::AFTER, function).unwrap_or_default());

@@ -7,6 +7,7 @@ mod hooks;
 mod layouts;
 mod lines;
 mod media;
+mod metrics;
 mod npu;
 mod signatures;
 mod tables;

@@ -87,6 +87,7 @@ impl Wrapper<'_> {
         };
         let (name, params, arguments) =
             (&function.name, parameters(function, |ty| register(table, ty)), arguments(function));
+        let first = hooks::listed(crate::metrics::FIRST, function).unwrap_or_default();
         self.before += &hooks::before(table, function);
         let call = hooks::call(table, function, &format!("real({arguments})"), &status);
         let (after, before, contents) =
@@ -95,6 +96,7 @@ impl Wrapper<'_> {
             "#[inline(never)]
             pub unsafe extern \"C-unwind\" fn {name}({params} next: &'static Dispatch) -> u64 {{ unsafe {{
                 let real = next.function({id});
+                {first}
                 let call = Call::enter({id}, [{entry}]);
                 let context = Context {{ next, function: {id}, call, route: None }};
                 {before}

@@ -23,6 +23,7 @@ mod generated {
     use super::{ByValue, Context};
     use crate::capture::{self, Capture};
     use crate::layout::{Field, Layout, Length, Pointee, Struct};
+    use crate::metrics;
     use crate::recorder::Call;
     use crate::timing::Extent;
     use crate::{

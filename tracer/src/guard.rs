@@ -22,6 +22,11 @@ pub(crate) fn is_broken() -> bool {
     BROKEN.load(Relaxed)
 }
 
+/// For a helper process, in which no call is a program's.
+pub(crate) fn record_nothing() {
+    BROKEN.store(true, Relaxed);
+}
+
 /// The hook belongs to this library's own copy of the standard library, not to the program's.
 pub(crate) fn report_panics() {
     std::panic::set_hook(Box::new(|panic| {

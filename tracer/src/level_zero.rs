@@ -18,6 +18,7 @@ pub mod images;
 pub mod kernels;
 pub mod lists;
 pub mod mutation;
+pub mod queries;
 pub mod queues;
 mod saves;
 mod signals;
@@ -53,6 +54,7 @@ pub(crate) struct State {
     queue_ids: FxHashMap<Handle, QueueId>,
     fences: FxHashMap<Handle, queues::Mark>,
     saves: saves::Saves,
+    queries: queries::Queries,
     readings: stamps::Readings,
     has_noted_loader: bool,
     has_noted_unknown_list: bool,

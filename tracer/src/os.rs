@@ -3,6 +3,7 @@
 pub(crate) mod clock;
 pub(crate) mod files;
 pub(crate) mod forks;
+pub(crate) mod helper;
 pub mod memory;
 pub mod modules;
 pub(crate) mod process;

@@ -168,6 +168,13 @@ pub(crate) fn thread() -> ThreadId {
     THREAD.get()
 }
 
+pub(crate) fn record_counters(row: &xputrace_format::counters::Row) {
+    if let Some(writer) = with_room(own_writer(), Counted::AsDeviceRecord) {
+        let (kind, words) = row.to_words();
+        append(writer, Tag::Device, kind, &words);
+    }
+}
+
 pub(crate) fn record_note(note: &Note) {
     if let Some(writer) = with_room(own_writer(), Counted::AsDeviceRecord) {
         append_note(writer, note);

@@ -264,7 +264,8 @@ impl Timing {
     }
 
     fn collect_level_zero(&self, effort: Effort) -> Harvest {
-        level_zero::collect(self, effort).and(npu::runs::collect(self))
+        let harvest = level_zero::collect(self, effort).and(npu::runs::collect(self));
+        harvest.and(level_zero::queries::collect(self))
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::shared::{SharedEntries, SharedEntry};
 use super::{HostClock, Schema};
+use crate::CounterSetId;
 use crate::call_stacks::{Binary, CallStack};
+use crate::counters::CounterSet;
 use crate::note::{
     CalendarError, ClockPair, Device, Label, Library, Loader, Module, Note, Process, Queue,
 };
@@ -33,6 +35,7 @@ pub struct Definitions {
     pub range_names: BTreeMap<RangeNameId, RangeName>,
     pub call_stacks: BTreeMap<StackId, CallStack>,
     pub binaries: BTreeMap<BinaryId, Binary>,
+    pub counter_sets: BTreeMap<CounterSetId, CounterSet>,
     pub extensions: BTreeSet<npu::Extension>,
     /// By the start and end of their creation.
     pub graphs: BTreeMap<(HostTicks, HostTicks), npu::Graph>,
@@ -101,6 +104,7 @@ impl Definitions {
             Note::RangeName(name) => drop(self.range_names.insert(name.id, name)),
             Note::CallStack(stack) => drop(self.call_stacks.insert(stack.id, stack)),
             Note::Binary { id, binary } => drop(self.binaries.insert(id, binary)),
+            Note::Counters(set) => drop(self.counter_sets.insert(set.id, set)),
             Note::Extension(extension) => drop(self.extensions.insert(extension)),
             Note::Graph(graph) => drop(self.graphs.insert((graph.start, graph.end), graph)),
             Note::GraphInitialized(times) => drop(self.graph_initializations.insert(times)),

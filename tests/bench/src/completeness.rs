@@ -12,6 +12,7 @@ use crate::workload::Report;
 /// The part of `xputrace summary --json` that is checked.
 #[derive(Debug, Deserialize)]
 pub struct Summary {
+    pub counters: Option<serde_json::Value>,
     pub totals: Totals,
     calls: Vec<CallCount>,
     #[serde(default)]

@@ -45,6 +45,10 @@ impl Recording {
         &self.output
     }
 
+    pub fn stdout(&self) -> &str {
+        &self.finished.stdout
+    }
+
     pub fn usage(&self) -> Usage {
         self.finished.usage
     }
@@ -97,6 +101,10 @@ impl Runner {
 
     pub fn operations(&self, full_count: u64) -> Length {
         Length::Operations(full_count.div_ceil(self.options.shrink.get().into()))
+    }
+
+    pub fn idle_program(&self) -> Result<PathBuf> {
+        self.workloads.idle()
     }
 
     pub fn rounds(&self) -> usize {

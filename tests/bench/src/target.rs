@@ -30,6 +30,7 @@ pub const CLPEAK_BYTES: Target = at_most("File size", 1.0, "× the budget");
 /// "Flat", with room for the variation between runs: a leak of one byte in 40 calls exceeds it.
 pub const MEMORY_GROWTH: Target = at_most("Growth of peak memory", 2.0, "MiB");
 
+pub const SAMPLER_CPU: Target = at_most("CPU time of sampling", 1.0, "% of one core");
 pub const IDLE_START: Target = at_most("Time added with no call", 0.5, "ms");
 pub const START: Target = at_most("Time added with one call", 2.0, "ms");
 pub const LONG_KERNEL_SLOWDOWN: Target = at_most("Time added, with long kernels", 1.0, "%");

@@ -19,6 +19,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("level_zero.c", include_str!("../workloads/level_zero.c")),
     ("media.c", include_str!("../workloads/media.c")),
     ("media_runtime.c", include_str!("../../clients/media/runtime.c")),
+    ("idle.c", include_str!("../workloads/idle.c")),
     ("npu.c", include_str!("../workloads/npu.c")),
     ("npu_client.h", include_str!("../../clients/npu_client.h")),
     ("opencl.c", include_str!("../workloads/opencl.c")),
@@ -51,6 +52,7 @@ const MEDIA_RUNTIME: Binary = Binary {
     name: "libvplswref64.so.1",
     inputs: &["-shared", "-fPIC", "-Wl,--default-symver", "media_runtime.c"],
 };
+const IDLE: Binary = Binary { name: "idle", inputs: &["idle.c", "-lze_loader"] };
 const NPU: Binary = Binary { name: "npu", inputs: &["harness.c", "npu.c", "-lze_loader"] };
 
 /// A folder of sources, in which each binary is compiled when it is first needed.
@@ -68,7 +70,7 @@ impl Workloads {
             if fs::read_to_string(&path).is_ok_and(|stored| stored == text) {
                 continue;
             }
-            for binary in [FLOOR, OPENCL, LEVEL_ZERO, NPU, MEDIA, MEDIA_RUNTIME] {
+            for binary in [FLOOR, IDLE, OPENCL, LEVEL_ZERO, NPU, MEDIA, MEDIA_RUNTIME] {
                 let stale = folder.join(binary.name);
                 if stale.exists() {
                     fs::remove_file(stale)?;
@@ -81,6 +83,10 @@ impl Workloads {
 
     pub fn floor(&self) -> Result<PathBuf> {
         self.compiled(&FLOOR)
+    }
+
+    pub fn idle(&self) -> Result<PathBuf> {
+        self.compiled(&IDLE)
     }
 
     pub fn program(&self, api: Api) -> Result<PathBuf> {

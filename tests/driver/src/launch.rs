@@ -77,7 +77,8 @@ impl Launch {
     }
 
     pub fn counts(&self) -> Counts {
-        let items: u64 = self.groups.get().into_iter().chain(self.group_size).map(u64::from).product();
+        let items: u64 =
+            self.groups.get().into_iter().chain(self.group_size).map(u64::from).product();
         self.kernel.definition.counts.map(|count| count * items)
     }
 

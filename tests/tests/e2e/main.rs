@@ -14,6 +14,7 @@ mod facts;
 mod hiding;
 mod level_zero;
 mod media;
+mod metrics;
 mod npu;
 mod output;
 mod processes;

@@ -6,6 +6,7 @@ mod behaviour;
 mod causes;
 mod contents;
 mod context;
+mod counters;
 mod document;
 mod html;
 mod markdown;

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod call_sites;
+mod counters;
 mod fact_tables;
 mod facts;
 mod findings;
@@ -50,6 +51,7 @@ pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> 
     call_sites::write(out, &report.call_sites)?;
     media::write(out, &report.media)?;
     report.npu.iter().try_for_each(|npu| npu::text::write(out, npu))?;
+    counters::write(out, &report.counters)?;
     report.cluster.write(out)?;
     report.overview.write_findings(out)
 }

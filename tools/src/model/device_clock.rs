@@ -165,11 +165,21 @@ impl DeviceClock {
         Time(nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
     }
 
+    /// The device's nanoseconds at that time.
+    fn device_nanos(&self, time: Time) -> i128 {
+        let elapsed = time.0 as f64 - self.origin.host.0 as f64;
+        let roughly = elapsed - self.curve.offset(elapsed);
+        self.origin.device + i128::from((elapsed - self.curve.offset(roughly)) as i64)
+    }
+
+    /// For a reading that has only the low bits of `narrow`.
+    pub fn time_near(&self, narrow: Counter, reading: DeviceTicks, around: Time) -> Time {
+        self.time(narrow.nearest(reading, self.counter.ticks(self.device_nanos(around))))
+    }
+
     /// The latest count that fits a reading which was taken by `seen`.
     pub fn unwrap(&self, reading: DeviceTicks, seen: Time) -> Unwrapped {
-        let elapsed = seen.0 as f64 - self.origin.host.0 as f64;
-        let roughly = elapsed - self.curve.offset(elapsed);
-        let device = self.origin.device + i128::from((elapsed - self.curve.offset(roughly)) as i64);
+        let device = self.device_nanos(seen);
         let margin = self.counter.ticks(STEP_BACK_NANOS);
         let margin = margin.min(self.counter.period() / 16);
         self.counter.latest(reading, self.counter.ticks(device) + margin)

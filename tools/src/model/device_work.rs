@@ -170,6 +170,10 @@ impl Process {
         })
     }
 
+    pub(super) fn device_clocks(&self) -> BTreeMap<DeviceId, DeviceClock> {
+        self.survey().clocks
+    }
+
     pub(super) fn device_records(&self) -> impl Iterator<Item = DeviceRecord> {
         let (reader, current) = Default::default();
         Records { process: self, chunks: self.file.chunks().iter(), reader, current }

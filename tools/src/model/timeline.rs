@@ -4,6 +4,7 @@
 
 mod calls;
 mod canvas;
+mod counters;
 mod device;
 mod facts;
 mod gauge;
@@ -27,7 +28,7 @@ use ids::Ids;
 use output::Output;
 
 /// Each draws its share of one process, after the calls and the device work.
-const SOURCES: &[fn(&mut Canvas)] = &[ranges::draw, memory::draw];
+const SOURCES: &[fn(&mut Canvas)] = &[ranges::draw, memory::draw, counters::draw];
 
 /// Hands the encoded timeline to `emit`, piece by piece. Processes whose times are unknown are
 /// left out.

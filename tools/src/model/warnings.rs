@@ -20,6 +20,7 @@ pub(super) struct Found {
     pub lost_device_records: u64,
     pub undecodable_calls: u64,
     pub lacks_checksums: bool,
+    pub dropped_samples: u64,
     pub unplaced_commands: BTreeMap<DeviceId, u64>,
 }
 
@@ -61,6 +62,10 @@ impl Findings {
                 counted(found.lost_calls, "call"),
                 counted(found.lost_device_records, "device record"),
             ));
+        }
+        if found.dropped_samples > 0 {
+            let samples = counted(found.dropped_samples, "sample");
+            warnings.push(format!("the driver dropped about {samples} of metrics, so totals are too low; raise --counter-period"));
         }
         if found.undecodable_calls > 0 {
             let calls = counted(found.undecodable_calls, "call");

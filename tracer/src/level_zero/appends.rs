@@ -7,13 +7,16 @@
 //! | has none, or is in use | one of ours, and a *bridge* after it signals the program's |
 //! | has none, and a bridge would stop work from overlapping | the program's, untimed |
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use xputrace_format::note::Category;
-use xputrace_format::{QueueId, UntimedReason};
+use xputrace_format::{LabelId, QueueId, UntimedReason};
 
 use super::chains::Via;
 use super::events::{Event, Stamping};
 use super::lists::{self, Job, Step, Traits};
+use super::queries::{self, Probe};
 use super::saves::{Commands, Delivery, Item};
 use super::submissions::Submission;
 use super::twins::Operation;
@@ -55,6 +58,8 @@ struct Plan {
     event: Handle,
     /// An event of ours to signal next, which tells when the program's can be queried.
     marker: Option<Handle>,
+    /// A metric query to put around the kernel with that label.
+    probe: Option<(Arc<Probe>, LabelId)>,
     steps: SmallVec<[Step; 2]>,
     destination: Destination,
 }
@@ -79,7 +84,12 @@ impl Append<'_> {
                 Destination::Recording(Some(keep)) => self.append_keep(keep),
                 Destination::Recording(None) => {}
             }
+            plan.probe
+                .take_if(|(probe, _)| probe.begin(self.list, plan.traits, self.waits).is_none());
             let result = call(plan.event.0 as u64);
+            if let Some((probe, label)) = &plan.probe {
+                probe.end(self.list, plan.traits, succeeded(result).then_some(*label));
+            }
             match &plan.destination {
                 Destination::Queue(submission, _) => submission.conclude(result),
                 Destination::Recording(_) => update(|state| self.record(state, plan, result)),
@@ -140,7 +150,7 @@ impl Append<'_> {
                 .and_then(|event| state.events.get(&event))
                 .is_some_and(is_asked);
 
-        let (mut event, mut steps) = (self.event, SmallVec::new());
+        let (mut event, mut steps, mut probe) = (self.event, SmallVec::new(), None);
         let job = |label, size| Job {
             label,
             size,
@@ -154,7 +164,17 @@ impl Append<'_> {
             Kind::Work(category, extent) => {
                 // SAFETY: the list is one that we know.
                 let (label, size) = unsafe { state.measure(extent) };
-                let source = state.needs_own_event(self, traits, can_bridge, converts).and_then(
+                if queries::are_on()
+                    && may_add
+                    && may_inject
+                    && !state.graphs.is_capturing(self.list)
+                {
+                    probe = label.and_then(|label| Some((state.take_probe(traits)?, label)));
+                }
+                // The program's event has to come after a query, which orders the list anyway.
+                let (can_bridge, prefers_own) =
+                    (can_bridge || probe.is_some(), converts || probe.is_some());
+                let source = state.needs_own_event(self, traits, can_bridge, prefers_own).and_then(
                     |needs_own| {
                         let own = (needs_own && may_inject).then(|| state.own_event(traits, queue));
                         let source =
@@ -163,6 +183,8 @@ impl Append<'_> {
                     },
                 );
                 event = source.unwrap_or(event);
+                // The program may reset a regular list as soon as its event is set.
+                probe.take_if(|_| queue.is_none() && self.event.non_null() == Some(event));
                 let is_bridged = label.is_some() && ![event, Handle::NULL].contains(&self.event);
                 if is_bridged {
                     state.events.entry(self.event).and_modify(|event| event.bridged_on = queue);
@@ -204,7 +226,7 @@ impl Append<'_> {
                 Destination::Recording(erased.and_then(|event| state.new_keep(traits, event)))
             }
         };
-        Some(Plan { traits, event, marker, steps, destination })
+        Some(Plan { traits, event, marker, probe, steps, destination })
     }
 
     fn append_keep(&self, keep: &Commands) {
@@ -253,7 +275,7 @@ impl State {
         append: &Append,
         traits: Traits,
         can_bridge: bool,
-        converts: bool,
+        prefers_own: bool,
     ) -> Result<bool, UntimedReason> {
         if !traits.can_stamp {
             return Err(UntimedReason::NoStamps);
@@ -264,7 +286,7 @@ impl State {
         match self.events.get(&event).map(|event| event.stamping) {
             Some(Stamping::None) if can_bridge => Ok(true),
             Some(Stamping::Added) => Ok(can_bridge
-                && (converts || !traits.computes || self.is_contended(append.list, event))),
+                && (prefers_own || !traits.computes || self.is_contended(append.list, event))),
             Some(Stamping::Asked) => Ok(false),
             _ => Err(UntimedReason::WouldInterfere),
         }

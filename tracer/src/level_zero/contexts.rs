@@ -83,6 +83,7 @@ pub fn destroying(context: Handle) {
     with_state(|state, _| {
         state.contexts.get(&context)?;
         state.sweep_thoroughly();
+        state.destroy_banks_in(context);
         state.forget_queues_in(context);
         let left = state.lists.iter().filter(|(_, list)| list.traits.engine.context == context);
         for list in Vec::from_iter(left.map(|(&list, _)| list)) {
@@ -98,6 +99,32 @@ pub fn destroying(context: Handle) {
     });
 }
 
+/// The context must be valid.
+pub(super) fn new_pool(next: &Dispatch, context: Handle, flags: u32, count: u32) -> Option<Handle> {
+    let flags = flags | ZE_EVENT_POOL_FLAG_HOST_VISIBLE;
+    let desc = ze_event_pool_desc_t {
+        stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
+        flags,
+        count,
+        ..Default::default()
+    };
+    // SAFETY: the context is valid. With no devices named, the pool is for all of them.
+    make(|pool| unsafe {
+        next.zeEventPoolCreate(context, (&raw const desc).cast(), 0, std::ptr::null(), pool)
+    })
+}
+
+pub(super) fn event_in(next: &Dispatch, pool: Handle, index: u32) -> Option<Handle> {
+    let desc = ze_event_desc_t {
+        stype: ZE_STRUCTURE_TYPE_EVENT_DESC,
+        index,
+        signal: ZE_EVENT_SCOPE_FLAG_HOST,
+        ..Default::default()
+    };
+    // SAFETY: the pool is ours, and the index is unused.
+    make(|event| unsafe { next.zeEventCreate(pool, (&raw const desc).cast(), event) })
+}
+
 impl Supplies {
     #[inline]
     pub fn take_event(&mut self) -> Option<Handle> {
@@ -110,9 +137,11 @@ impl Supplies {
     #[cold]
     fn add_pool(&mut self) -> Option<()> {
         let engine = self.engine.filter(|_| self.pools.len() < MAX_POOLS)?;
-        let pool = self.new_pool(ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, POOL_EVENTS)?;
+        let pool =
+            new_pool(self.next, self.context, ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, POOL_EVENTS)?;
         self.pools.push(pool);
-        let events = Vec::from_iter((0..POOL_EVENTS).map_while(|index| self.event_in(pool, index)));
+        let events =
+            Vec::from_iter((0..POOL_EVENTS).map_while(|index| event_in(self.next, pool, index)));
         self.events.extend(&events);
         self.free_events.extend(&events);
         // Intel's GPU driver (26.27) may turn an event into a counter-based one, and a query of
@@ -125,37 +154,6 @@ impl Supplies {
                 .for_each(|&event| _ = self.next.zeCommandListAppendEventReset(unused, event));
             ok(self.next.zeCommandListDestroy(unused))
         }
-    }
-
-    fn new_pool(&self, flags: u32, count: u32) -> Option<Handle> {
-        let flags = flags | ZE_EVENT_POOL_FLAG_HOST_VISIBLE;
-        let desc = ze_event_pool_desc_t {
-            stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
-            flags,
-            count,
-            ..Default::default()
-        };
-        // SAFETY: the context is valid. With no devices named, the pool is for all of them.
-        make(|pool| unsafe {
-            self.next.zeEventPoolCreate(
-                self.context,
-                (&raw const desc).cast(),
-                0,
-                std::ptr::null(),
-                pool,
-            )
-        })
-    }
-
-    fn event_in(&self, pool: Handle, index: u32) -> Option<Handle> {
-        let desc = ze_event_desc_t {
-            stype: ZE_STRUCTURE_TYPE_EVENT_DESC,
-            index,
-            signal: ZE_EVENT_SCOPE_FLAG_HOST,
-            ..Default::default()
-        };
-        // SAFETY: the pool is ours, and the index is unused.
-        make(|event| unsafe { self.next.zeEventCreate(pool, (&raw const desc).cast(), event) })
     }
 
     /// Takes back one of our events that no command will touch again.
@@ -174,8 +172,8 @@ impl Supplies {
     /// An event as the program's would be, had we not added timestamps to its pool.
     pub fn stand_in(&mut self, is_signalled: bool) -> Option<Handle> {
         if self.stand_in_pool.is_none() {
-            let pool = *self.stand_in_pool.insert(self.new_pool(0, 2)?);
-            let events = [self.event_in(pool, 0)?, self.event_in(pool, 1)?];
+            let pool = *self.stand_in_pool.insert(new_pool(self.next, self.context, 0, 2)?);
+            let events = [event_in(self.next, pool, 0)?, event_in(self.next, pool, 1)?];
             // SAFETY: the event is ours.
             unsafe { self.next.zeEventHostSignal(events[1]) };
             self.stand_ins = Some(events);

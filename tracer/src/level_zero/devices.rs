@@ -261,21 +261,38 @@ pub(crate) fn synchronise_clocks(timing: &Timing, at_once: bool) {
         }
     }
     // The call may go to the kernel, so it is made without the lock.
-    for (handle, device, next) in due {
-        let (mut host, mut ticks, before) = (0, 0, clock::now());
-        // SAFETY: a device is never destroyed, and both pointers are valid to write.
-        if ok(unsafe { next.zeDeviceGetGlobalTimestamps(handle, &mut host, &mut ticks) }).is_some()
-        {
-            let (ticks, driver_host_time) = (DeviceTicks(ticks), HostNanos(host));
-            record_device(&DeviceRecord::ClockSync(ClockSync {
-                device,
-                ticks,
-                before,
-                after: clock::now(),
-                driver_host_time,
-            }));
-        }
+    due.into_iter().for_each(|(handle, device, next)| read_clock(next, handle, device));
+}
+
+pub(crate) fn read_clock(next: &Dispatch, handle: Handle, device: DeviceId) {
+    let (mut host, mut ticks, before) = (0, 0, clock::now());
+    // SAFETY: a device is never destroyed, and both pointers are valid to write.
+    if ok(unsafe { next.zeDeviceGetGlobalTimestamps(handle, &mut host, &mut ticks) }).is_some() {
+        let (ticks, driver_host_time) = (DeviceTicks(ticks), HostNanos(host));
+        record_device(&DeviceRecord::ClockSync(ClockSync {
+            device,
+            ticks,
+            before,
+            after: clock::now(),
+            driver_host_time,
+        }));
     }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Identity {
+    pub id: DeviceId,
+    /// Null if we did not see the device being listed.
+    pub driver: Handle,
+    pub can_stamp: bool,
+}
+
+/// The driver must have vouched for `device`.
+pub(crate) fn identity(next: &'static Dispatch, device: Handle) -> Option<Identity> {
+    with_state(|state, timing| {
+        let &mut Device { id, driver, can_stamp, .. } = state.device(timing, next, device);
+        Some(Identity { id, driver, can_stamp })
+    })
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use ze_sys::*;
 
 use super::events::Stamping;
 use super::kernels::Size;
+use super::queries::{Placed, Probe};
 use super::twins::Script;
 use super::{State, make, queues, succeeded, update, with_state};
 use crate::guard::is_broken;
@@ -20,7 +21,7 @@ use crate::{Dispatch, Handle};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Engine {
     pub context: Handle,
-    device: Handle,
+    pub device: Handle,
     ordinal: u32,
 }
 
@@ -58,6 +59,9 @@ pub(super) struct Recording {
     /// Those ids, with their steps.
     pub ids: FxHashMap<u64, usize>,
     pub script: Script,
+    /// Its metric queries, and one that has begun ahead of an NPU's mutable command.
+    pub probes: Vec<Placed>,
+    pub early_probe: Option<Arc<Probe>>,
 }
 
 #[derive(Clone, Copy)]

@@ -32,6 +32,10 @@ pub(super) struct Graph {
     pub profile_sizes: Arc<layers::Sizes>,
 }
 
+pub(crate) fn label(graph: Handle) -> Option<LabelId> {
+    with_state(|state, _| Some(state.graphs.get(&graph)?.label))
+}
+
 /// The two versions of a graph's descriptor.
 #[derive(Clone, Copy)]
 pub enum Desc {

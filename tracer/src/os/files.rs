@@ -156,11 +156,11 @@ fn options() -> OpenOptions {
     options
 }
 
-fn identity(file: &File) -> io::Result<(u64, u64)> {
+pub(super) fn identity(file: &File) -> io::Result<(u64, u64)> {
     file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-fn out_of_the_way(file: File) -> File {
+pub(super) fn out_of_the_way(file: File) -> File {
     let lowest = limit(libc::RLIMIT_NOFILE).saturating_sub(8).min(LOWEST_DESCRIPTOR as u64);
     // SAFETY: the call takes only numbers.
     match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest as i32) } {

@@ -75,10 +75,17 @@ pub fn parent_id() -> u32 {
 /// Sets a variable without `setenv`, which some shells replace with one that needs their `main`.
 /// The old array stays valid for any thread that is reading it.
 pub fn set_variable(name: &str, value: &OsStr) {
+    if let Ok(entry) = CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()) {
+        replace_variable(name, Some(entry));
+    }
+}
+
+pub fn remove_variable(name: &str) {
+    replace_variable(name, None);
+}
+
+fn replace_variable(name: &str, entry: Option<CString>) {
     let prefix = format!("{name}=");
-    let Ok(entry) = CString::new([prefix.as_bytes(), value.as_bytes()].concat()) else {
-        return;
-    };
     let mut entries = Vec::new();
     // SAFETY: `environ` is null or a null-ended array of C strings. What replaces it is leaked.
     unsafe {
@@ -89,7 +96,8 @@ pub fn set_variable(name: &str, value: &OsStr) {
             }
             next = next.add(1);
         }
-        entries.extend([entry.into_raw().cast_const(), std::ptr::null()]);
+        entries.extend(entry.map(|entry| entry.into_raw().cast_const()));
+        entries.push(std::ptr::null());
         environ = entries.leak().as_ptr();
     }
 }

@@ -11,6 +11,7 @@ mod npu;
 mod programs;
 mod ranges;
 mod routes;
+mod sampler;
 mod scaling;
 mod start;
 mod sustained;
@@ -49,6 +50,7 @@ const ALL: &[(&str, Api, Measure)] = &[
     ("level-zero-replayed-launches", LevelZero, launches::replayed),
     ("level-zero-routes", LevelZero, routes::compare),
     ("level-zero-memory", LevelZero, memory::measure),
+    ("level-zero-sampler", LevelZero, sampler::measure),
     ("level-zero-start", LevelZero, start::measure),
     ("media-calls", Media, media::measure),
     ("npu-calls", Npu, npu::graph_calls),

@@ -138,7 +138,8 @@ entry_points!(
         notification: Handle<Event>,
         streamer: Out<Handle<Streamer>>,
     ) -> Status {
-        let (context, group, period_ns) = (context.get()?, group.get()?, desc.get()?.samplingPeriod);
+        let (context, group, period_ns) =
+            (context.get()?, group.get()?, desc.get()?.samplingPeriod);
         group.check(device.get()?, BY_TIME)?;
         require(period_ns > 0, INVALID)?;
         require(notification.is_null(), ZE_RESULT_ERROR_UNSUPPORTED_FEATURE)?;

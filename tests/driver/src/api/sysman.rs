@@ -6,9 +6,9 @@ use ze_sys::*;
 
 use super::device::{NAME, properties};
 use super::handles;
+use crate::config::config;
 use crate::device::{CORE_MHZ, Device, Driver, MEMORY_BYTES, driver, roots};
 use crate::ffi::*;
-use crate::config::config;
 use crate::memory::Allocation;
 use crate::sensors::*;
 
@@ -146,14 +146,20 @@ entry_points!(
         domains.list(&count, &handles(&parts(device)?.power))
     }
 
-    fn zesPowerGetProperties(power: Handle<PowerDomain>, out: Out<zes_power_properties_t>) -> Status {
+    fn zesPowerGetProperties(
+        power: Handle<PowerDomain>,
+        out: Out<zes_power_properties_t>,
+    ) -> Status {
         let power = power.get()?;
         out.describe(zes_power_properties_t {
             onSubdevice: power.tile.is_some().into(),
             subdeviceId: power.tile.unwrap_or(0),
             ..Default::default()
         })?;
-        out.describe_extension(zes_power_ext_properties_t { domain: power.domain, ..Default::default() })
+        out.describe_extension(zes_power_ext_properties_t {
+            domain: power.domain,
+            ..Default::default()
+        })
     }
 
     fn zesPowerGetEnergyCounter(
@@ -206,7 +212,10 @@ entry_points!(
         out.set(zes_engine_stats_t { activeTime: active, timestamp })
     }
 
-    fn zesMemoryGetProperties(module: Handle<MemoryModule>, out: Out<zes_mem_properties_t>) -> Status {
+    fn zesMemoryGetProperties(
+        module: Handle<MemoryModule>,
+        out: Out<zes_mem_properties_t>,
+    ) -> Status {
         module.get()?;
         out.describe(zes_mem_properties_t {
             location: ZES_MEM_LOC_DEVICE,

@@ -41,7 +41,8 @@ impl Inference {
     pub fn counts(&self) -> Counts {
         let mut counts = Counts::default();
         for argument in self.graph.model.arguments.iter().filter(|_| self.values.is_some()) {
-            counts[3 + usize::from(argument.direction == ARGUMENT_OUTPUT)] += argument.bytes() as u64;
+            counts[3 + usize::from(argument.direction == ARGUMENT_OUTPUT)] +=
+                argument.bytes() as u64;
         }
         counts
     }

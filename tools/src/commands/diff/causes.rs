@@ -31,6 +31,7 @@ pub enum Kind {
     Compiler,
     CacheMiss,
     Synchronisation,
+    Throttling,
     Count,
     FirstRun,
     Tail,

@@ -35,6 +35,7 @@ pub fn evidence(report: &Report, limit: usize) -> Vec<Block<'_>> {
         ("Device work", table("Kernel or command", of_kind(true), limit)),
         ("Media", super::media::blocks(&report.media)),
         ("Host calls", table("Function", of_kind(false), limit)),
+        ("Counters", report.counters.iter().flat_map(|it| it.blocks(limit)).collect()),
         ("Appeared and vanished", strangers(report, limit)),
         ("Warnings", report.warnings.iter().cloned().map(Block::Text).collect()),
     ];
@@ -49,7 +50,7 @@ pub fn title(report: &Report) -> String {
     format!("{}: {old} against {new}", programs.join(", "))
 }
 
-fn more<'r>(count: usize, shown: usize) -> Option<Block<'r>> {
+pub fn more<'r>(count: usize, shown: usize) -> Option<Block<'r>> {
     (count > shown).then(|| {
         Block::Text(format!("And {} more, which --all shows.", grouped((count - shown) as u64)))
     })

@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::behaviour::Behaviour;
 use super::causes::{self, Cause};
+use super::counters::Comparison;
 use super::ranges::{self, RangeRow};
-use super::rows::{self, Row};
+use super::rows::{self, Judgement, Row};
 use super::side::{NAMES, Side, Sides, differ_in_api};
 use super::stack::{self, Binaries, Difference, SameDevice};
 use super::statistics::Change;
@@ -40,6 +41,8 @@ pub struct Report {
     pub ranges: Vec<RangeRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub media: Vec<super::media::MediaRow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Comparison>,
     pub behaviour: Behaviour,
     pub warnings: Vec<String>,
 }
@@ -66,7 +69,7 @@ pub struct Part {
 
 impl Report {
     pub fn of(sides: &Sides, threshold: f64, has_failed: bool) -> Self {
-        let (rows, behaviour) =
+        let (mut rows, behaviour) =
             rayon::join(|| rows::rows(sides, threshold), || Behaviour::of(sides, has_failed));
         let mut parts = Vec::from(Activity::ALL.map(|activity| {
             let [old_ns, new_ns] =
@@ -80,9 +83,17 @@ impl Report {
             parts.iter().map(|part| part.new_ns).sum(),
         );
         let compiles_longer = parts[0].activity == Activity::Compiling;
+        let counters = Comparison::of(sides);
+        let throttling = counters.as_ref().and_then(Comparison::cause);
+        for row in
+            rows.iter_mut().filter(|it| it.category.is_some() && it.judgement == Judgement::Slower)
+        {
+            row.causes.extend(throttling.clone());
+        }
         let causes = [
             causes::cache_miss(sides).filter(|_| compiles_longer),
             causes::more_synchronisation(sides),
+            throttling,
         ];
         let mut report = Self {
             version: JSON_VERSION,
@@ -100,6 +111,7 @@ impl Report {
             rows,
             ranges: ranges::rows(sides, threshold),
             media: super::media::rows(sides, threshold),
+            counters,
             behaviour,
             warnings: NAMES
                 .iter()

@@ -12,6 +12,7 @@ use super::facts::{Flow, KernelRow, Memory, MemoryRow, ModuleRow, Modules, Varia
 use super::npu;
 use super::overview::Overview;
 use super::ranks::Cluster;
+use crate::model::counters::Counters;
 use crate::model::profile::{Calls, Commands, Profile, Series};
 use crate::model::{Lengths, Process, Trace, Untimed, Who};
 
@@ -43,6 +44,8 @@ pub struct Report<'t> {
     pub call_sites: Vec<super::call_sites::CallSiteRow<'t>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub media: Vec<super::media::MediaRow>,
+    #[serde(skip_serializing_if = "Counters::is_empty")]
+    pub counters: Counters,
     pub processes: Vec<Stack<'t>>,
     warnings: Vec<String>,
 }
@@ -213,6 +216,7 @@ impl<'t> Report<'t> {
         let profile = Profile::of(trace);
         let mut report = Self { version: JSON_VERSION, ..Self::default() };
         let (mut modules, mut memory) = (Modules::default(), Memory::default());
+        report.counters = Counters::of(trace);
         report.npu = npu::Report::of(trace);
         (report.ranges, report.call_sites) =
             (super::ranges::rows(trace), super::call_sites::rows(trace));

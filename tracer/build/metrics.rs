@@ -1,0 +1,49 @@
+//! The hooks of metrics and sysman.
+
+use xputrace_schema::Function;
+
+/// Before the call's entry is recorded, so that starting a helper does not count as its time.
+pub const FIRST: &[(&[&str], &str)] = &[
+    (&["zeInit", "zeInitDrivers"], "let _enabling = metrics::initializing(next);"),
+    (&["clGetPlatformIDs", "clGetDeviceIDs", "clCreateContextFromType"], "metrics::starting();"),
+    (
+        &["zetContextActivateMetricGroups", "zetMetricStreamerOpen", "zetMetricQueryPoolCreate"],
+        "metrics::give_way();",
+    ),
+    // By the time that a program activates a group, its lists might hold queries of ours.
+    (&["zetMetricGroupGet"], "level_zero::queries::give_way();"),
+];
+
+pub const AFTER_SUCCESS: &[(&[&str], &str)] = &[(
+    &["zeCommandQueueCreate", "zeCommandListCreateImmediate"],
+    "metrics::device_used(next, $hDevice)",
+)];
+
+/// Around all other hooks, which are `INNER`.
+pub const OUTER: &[(&[&str], &str)] = &[
+    (
+        &["zeCommandQueueExecuteCommandLists"],
+        "level_zero::queries::execute($hCommandQueue, $numCommandLists, $phCommandLists, || INNER)",
+    ),
+    (
+        &[
+            "zeCommandListImmediateAppendCommandListsExp",
+            "zeCommandListImmediateAppendCommandListsWithParameters",
+        ],
+        "level_zero::queries::execute($hCommandListImmediate, $numCommandLists, $phCommandLists, || INNER)",
+    ),
+    (
+        &["zeCommandListGetNextCommandIdExp", "zeCommandListGetNextCommandIdWithKernelsExp"],
+        "{ level_zero::queries::taking_id($hCommandList); INNER }",
+    ),
+    (&["zeCommandListClose"], "{ level_zero::queries::closing($hCommandList); INNER }"),
+    (
+        &["zeAppendGraphExecute"],
+        "level_zero::queries::inference($hCommandList, $hGraph, $hSignalEvent, ($numWaitEvents, $phWaitEvents), |#hSignalEvent| INNER)",
+    ),
+];
+
+pub fn around(function: &Function, inner: String) -> String {
+    let outer = crate::hooks::listed(OUTER, function);
+    outer.map_or(inner.clone(), |text| text.replace("INNER", &inner))
+}
