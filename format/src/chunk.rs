@@ -32,6 +32,7 @@ pub(crate) const MAX_SECTION_BYTES: u32 = 32 << 20;
 pub(crate) const NOTES: u32 = 1;
 pub(crate) const EVENTS: u32 = 2;
 pub(crate) const DEVICE_RECORDS: u32 = 3;
+pub(crate) const OUTLINE: u32 = 4;
 
 pub fn file_header() -> [u8; FILE_HEADER_BYTES] {
     let mut bytes = [0; FILE_HEADER_BYTES];

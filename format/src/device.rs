@@ -4,7 +4,7 @@
 //! `Finished` or `Untimed` record. A command with neither was still pending when the trace ended.
 //! The later record repeats what the first one said, so it can be read alone.
 
-use crate::columns::{Shape, Table};
+use crate::columns::Table;
 use crate::media::Operation;
 use crate::npu::{Bounded, Part};
 use crate::{DeviceId, DeviceTicks, HostNanos, HostTicks, LabelId, Malformed, QueueId, ThreadId};
@@ -212,9 +212,9 @@ impl DeviceRecord {
 
     /// `None` for a kind that a later release added. Columns that it added are ignored.
     #[inline(always)]
-    fn from_row(shape: &Shape, mut row: &[u64]) -> Option<Self> {
+    pub(crate) fn from_row(kind: u32, mut row: &[u64]) -> Option<Self> {
         let row = &mut row;
-        Some(match shape.kind {
+        Some(match kind {
             SUBMITTED => Self::Submitted(Command::from_words(take(row)?)),
             UNTIMED => {
                 use UntimedReason::*;
@@ -250,7 +250,7 @@ impl DeviceRecord {
                     hash: (has_hash != 0).then_some(hash),
                 })
             }
-            FINISHED | FINISHED_WITH_STAGES => Self::Finished(Finished::from_row(shape.kind, row)?),
+            FINISHED | FINISHED_WITH_STAGES => Self::Finished(Finished::from_row(kind, row)?),
             _ => return None,
         })
     }
@@ -338,7 +338,7 @@ impl Iterator for DeviceRecords {
         while self.next < self.table.len() {
             let (shape, row) = self.table.row(self.next);
             self.next += 1;
-            if let Some(record) = DeviceRecord::from_row(shape, row) {
+            if let Some(record) = DeviceRecord::from_row(shape.kind, row) {
                 return Some(record);
             }
         }

@@ -9,7 +9,7 @@ use crate::columns::{Layout, Shape, TableWriter};
 use crate::note::Note;
 use crate::record::{self, CUT_SHORT, Header, Tag};
 use crate::ring::Checkpoint;
-use crate::{FunctionId, HostTicks, Malformed, ThreadId, device, event};
+use crate::{DeviceRecord, FunctionId, HostTicks, Malformed, Outline, ThreadId, device, event};
 
 /// A longer poll is stored as a plain call, so that a run always fits in a checkpoint.
 const MAX_POLL_WORDS: usize = 32;
@@ -92,6 +92,7 @@ pub struct Encoder {
     notes: Vec<u8>,
     /// The ranges that began in this chunk, and have not ended in it.
     begins: Vec<ranges::Begin>,
+    outline: Outline,
     /// The start of the chunk's first event, from which gaps count.
     origin: u64,
     previous_end: u64,
@@ -109,6 +110,7 @@ impl Encoder {
             device_records: TableWriter::new(),
             notes: Vec::new(),
             begins: Vec::new(),
+            outline: Outline::default(),
             origin: 0,
             previous_end: 0,
             earliest: 0,
@@ -223,6 +225,7 @@ impl Encoder {
         {
             let kind = header.payload();
             self.device_records.push(kind, 0, device::plain_columns(kind).min(row.len()), [row]);
+            DeviceRecord::from_row(kind, row).inspect(|record| self.outline.add(record));
             words = after;
         }
         words
@@ -442,9 +445,14 @@ impl Encoder {
             if self.events.is_empty() { (0, 0) } else { (self.earliest, self.latest) };
         let mut sections = Vec::new();
         self.packed.clear();
-        for kind in [chunk::NOTES, chunk::EVENTS, chunk::DEVICE_RECORDS] {
+        for kind in [chunk::OUTLINE, chunk::NOTES, chunk::EVENTS, chunk::DEVICE_RECORDS] {
             self.section.clear();
             let noise_size = match kind {
+                chunk::OUTLINE if !self.events.is_empty() || !self.device_records.is_empty() => {
+                    self.outline.functions = self.functions().collect();
+                    std::mem::take(&mut self.outline).write(&mut self.section);
+                    0
+                }
                 chunk::NOTES if !self.notes.is_empty() => {
                     self.section.append(&mut self.notes);
                     0

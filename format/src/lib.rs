@@ -42,6 +42,7 @@ pub mod media;
 pub mod note;
 pub mod npu;
 pub mod ranges;
+mod outline;
 mod reader;
 pub mod record;
 pub mod ring;
@@ -57,6 +58,7 @@ pub use device::{
 };
 pub use encoder::{Carry, Encoder};
 pub use event::{Call, Detail, Event, EventBatch, Polls};
+pub use outline::Outline;
 pub use reader::{
     Argument, Chunk, ChunkReader, DecodedCall, Definitions, HostClock, OpenError, Schema,
     SharedEntries, TraceFile, Value, Warning,

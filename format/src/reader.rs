@@ -22,7 +22,7 @@ use rings::Rings;
 use scan::Scan;
 
 use crate::chunk::{self, ChunkHeader, FILE_HEADER_BYTES, FILE_MAGIC};
-use crate::{Detail, DeviceRecords, EventBatch, FORMAT_VERSION, HostTicks, ThreadId};
+use crate::{Detail, DeviceRecords, EventBatch, FORMAT_VERSION, HostTicks, Outline, ThreadId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -208,6 +208,10 @@ impl ChunkReader {
             Some(bytes) => Ok(DeviceRecords::decode(&bytes)?),
             None => Ok(DeviceRecords::default()),
         }
+    }
+
+    pub fn outline(&mut self, chunk: &Chunk) -> io::Result<Option<Outline>> {
+        Ok(self.section(chunk, chunk::OUTLINE)?.as_deref().map(Outline::decode).transpose()?)
     }
 
     /// Returns how many bytes are damaged.

@@ -8,6 +8,7 @@ pub mod header;
 pub mod lib_path;
 pub mod manual;
 pub mod metrics;
+pub mod open;
 pub mod print;
 pub mod record;
 pub mod summary;

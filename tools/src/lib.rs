@@ -3,4 +3,5 @@
 pub mod commands;
 mod launch;
 pub mod model;
+mod progress;
 pub mod text;

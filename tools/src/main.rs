@@ -22,6 +22,8 @@ enum Command {
     Print(print::Options),
     /// Write a timeline that Perfetto opens
     Export(export::Options),
+    /// Show a trace in the Perfetto UI
+    Open(open::Options),
     /// Say what changed between two traces, and why
     Diff(diff::Options),
     /// Run a program under two environments, and diff the runs
@@ -67,6 +69,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Summary(options) => summary::run(&options)?,
         Command::Print(options) => print::run(&options)?,
         Command::Export(options) => export::run(&options)?,
+        Command::Open(options) => open::run(&options)?,
         Command::Diff(options) => return diff::run(&options),
         Command::Compare(options) => return compare::run(&options),
         Command::Top(options) => top::run(&options)?,

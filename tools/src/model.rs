@@ -15,6 +15,7 @@ mod hosts;
 pub mod media;
 mod merge;
 pub mod objects;
+mod outlines;
 mod process;
 pub mod profile;
 mod queue_order;

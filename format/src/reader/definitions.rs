@@ -48,7 +48,8 @@ pub struct Definitions {
     pub(super) bad_notes: u64,
     /// The latest of each ring.
     pub(super) checkpoints: BTreeMap<u32, Checkpoint>,
-    clock_pairs: Vec<ClockPair>,
+    /// In no order. A rank, of which there may be thousands, keeps none.
+    pub clock_pairs: Vec<ClockPair>,
     shared: SharedEntries,
 }
 
@@ -82,7 +83,10 @@ impl Definitions {
     }
 
     pub(super) fn finish(&mut self) {
-        self.clock = HostClock::fit(std::mem::take(&mut self.clock_pairs));
+        self.clock = HostClock::fit(match self.process.rank {
+            Some(_) => std::mem::take(&mut self.clock_pairs),
+            None => self.clock_pairs.clone(),
+        });
     }
 
     fn add(&mut self, note: Note) {

@@ -32,6 +32,7 @@ use anyhow::{Result, bail};
 
 use super::export;
 use crate::model::{Time, Trace};
+use crate::progress;
 use report::Report;
 use side::{NAMES, Side, Sides};
 
@@ -107,7 +108,8 @@ pub(super) fn compare(
     has_failed: bool,
     outputs: &Outputs,
 ) -> Result<ExitCode> {
-    let (old, new) = rayon::join(|| Side::open(old), || Side::open(new));
+    let (old, new) =
+        progress::during("reading", || rayon::join(|| Side::open(old), || Side::open(new)));
     let sides = [old?, new?];
     let report = Report::of(&sides, outputs.threshold, has_failed);
     let limit = |rows| if outputs.all { usize::MAX } else { rows };

@@ -44,7 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
-    let report = Report::of(trace);
+    let report = report(trace);
     stack::write(out, &report.processes)?;
     tables::write(out, &report)?;
     ranges::write(out, &report.ranges)?;
@@ -56,7 +56,11 @@ pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> 
     report.overview.write_findings(out)
 }
 
+fn report(trace: &Trace) -> Report<'_> {
+    crate::progress::during("reading", || Report::of(trace))
+}
+
 fn write_json(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, &Report::of(trace))?;
+    serde_json::to_writer_pretty(&mut *out, &report(trace))?;
     writeln!(out)
 }

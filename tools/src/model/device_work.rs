@@ -99,7 +99,13 @@ enum Ending {
     Bounded(Bounded),
 }
 
+/// How far beyond a range evidence about clocks is gathered, at the first try and the second.
+const FITTING_MARGINS_NANOS: [i64; 2] = [100_000_000, 10_000_000_000];
+
 struct Survey {
+    /// Some commands cannot be placed.
+    lacks_clock: bool,
+    has_checksums: bool,
     clocks: BTreeMap<DeviceId, DeviceClock>,
     queues: BTreeMap<QueueId, (InSequence<Ending>, QueueHistory)>,
 }
@@ -116,15 +122,29 @@ impl Process {
     /// The same, with the layers and tasks of each NPU inference that has them.
     pub fn for_each_command_with_parts<E>(
         &self,
+        visit: impl FnMut(DeviceCommand, &[Part]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.for_each_command_around(None, visit)
+    }
+
+    /// The same, for those that were under way in the range and for some others. It reads little
+    /// more than the range, and fits the clocks to what it reads.
+    pub fn for_each_command_around<E>(
+        &self,
+        range: Option<(Time, Time)>,
         mut visit: impl FnMut(DeviceCommand, &[Part]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Survey { clocks, mut queues } = self.survey();
+        let (chunks, Survey { clocks, mut queues, .. }) = self.survey_around(range);
+        // The ending of one from outside may lie in a chunk that is not read.
+        let is_within = |command: Command| {
+            range.is_none_or(|(from, to)| (from..=to).contains(&self.time(command.submitted_by.at)))
+        };
         let parts = RefCell::new(BTreeMap::<_, Vec<Part>>::new());
         let mut visit = |found: DeviceCommand| {
             let own = parts.borrow_mut().remove(&(found.command.queue, found.command.sequence));
             visit(found, &own.unwrap_or_default())
         };
-        for record in self.device_records() {
+        for record in self.records_of(chunks) {
             let (command, ending) = match record {
                 DeviceRecord::Submitted(command) => (command, None),
                 DeviceRecord::Finished(finished) => {
@@ -150,6 +170,7 @@ impl Process {
                     }
                 }
                 (Some((order, _)), None) if order.expects(command.sequence) => {}
+                _ if !is_within(command) => {}
                 _ => visit(without_times(command, Outcome::Pending))?,
             }
         }
@@ -175,22 +196,44 @@ impl Process {
     }
 
     pub(super) fn device_records(&self) -> impl Iterator<Item = DeviceRecord> {
-        let (reader, current) = Default::default();
-        Records { process: self, chunks: self.file.chunks().iter(), reader, current }
+        self.records_of(self.device_chunks(None))
     }
 
-    fn survey(&self) -> Survey {
+    fn records_of<'t>(&'t self, chunks: Vec<&'t Chunk>) -> Records<'t> {
+        let (reader, current) = Default::default();
+        Records { process: self, chunks: chunks.into_iter(), reader, current }
+    }
+
+    /// Gives the chunks of the range too. It looks further afield until each clock has a fit.
+    fn survey_around(&self, range: Option<(Time, Time)>) -> (Vec<&Chunk>, Survey) {
+        for margin in FITTING_MARGINS_NANOS.into_iter().filter(|_| range.is_some()) {
+            let widened =
+                |(from, to): (Time, Time)| (Time(from.0 - margin), to.plus(margin as u64));
+            let chunks = self.device_chunks(range.map(widened));
+            crate::progress::expect(2 * chunks.len());
+            let survey = self.survey(chunks.clone());
+            if !survey.lacks_clock {
+                return (chunks, survey);
+            }
+        }
+        let chunks = self.device_chunks(None);
+        let survey = self.survey(chunks.clone());
+        self.findings.lock().lacks_checksums = !survey.has_checksums;
+        (chunks, survey)
+    }
+
+    fn survey(&self, chunks: Vec<&Chunk>) -> Survey {
         let devices = self.definitions().devices.values();
         let mut evidence: BTreeMap<_, _> = devices
             .filter(|_| self.has_times())
             .filter_map(|device| Some((device.id, Evidence::new(counter_of(device)?))))
             .collect();
         let mut ended = BTreeMap::<_, Sequences>::new();
-        let mut has_checksums = false;
+        let (mut has_checksums, mut timed) = (false, Vec::new());
         let mut note_end = |Command { queue, sequence, .. }| {
             ended.entry(queue).or_default().insert(sequence);
         };
-        for record in self.device_records() {
+        for record in self.records_of(chunks) {
             match record {
                 DeviceRecord::Submitted(_) | DeviceRecord::Part(_) | DeviceRecord::Media(_) => {}
                 DeviceRecord::Checksum(_) => has_checksums = true,
@@ -201,6 +244,9 @@ impl Process {
                     if let Some(device) = self.device_of(finished.command.queue)
                         && let Some(evidence) = evidence.get_mut(&device.id)
                     {
+                        if !timed.contains(&device.id) {
+                            timed.push(device.id);
+                        }
                         let stamps = self.stamps(&finished);
                         match self.label(finished.command.label).1 {
                             Category::Inference | Category::GraphSetup => {
@@ -219,13 +265,14 @@ impl Process {
                 }
             }
         }
-        self.findings.lock().lacks_checksums = !has_checksums;
         // The reading that follows counts them again.
         self.findings.lock().unplaced_commands.clear();
+        let fit = |(device, evidence): (_, Evidence)| Some((device, evidence.fit()?));
+        let clocks = BTreeMap::from_iter(evidence.into_iter().filter_map(fit));
         Survey {
-            clocks: (evidence.into_iter())
-                .filter_map(|(device, evidence)| Some((device, evidence.fit()?)))
-                .collect(),
+            lacks_clock: timed.iter().any(|device| !clocks.contains_key(device)),
+            has_checksums,
+            clocks,
             queues: (ended.into_iter())
                 .map(|(queue, ended)| (queue, (InSequence::new(ended), QueueHistory::default())))
                 .collect(),
@@ -288,14 +335,15 @@ impl Process {
 /// Unlike `flat_map`, it is inlined, which saves copying each record twice.
 struct Records<'t> {
     process: &'t Process,
-    chunks: std::slice::Iter<'t, Chunk>,
+    chunks: std::vec::IntoIter<&'t Chunk>,
     reader: BatchReader<'t>,
     current: DeviceRecords,
 }
 
 impl Records<'_> {
     fn read_chunk(&mut self) -> Option<()> {
-        let chunk = self.chunks.find(|chunk| chunk.has_device_records())?;
+        let chunk = self.chunks.next()?;
+        crate::progress::advance();
         let records = self.reader.with(self.process, |reader| reader.device_records(chunk));
         self.current = self.process.findings.or_empty(chunk, records);
         Some(())

@@ -22,12 +22,16 @@ pub struct Part<'t> {
     pub start: Time,
     /// Their latest end.
     pub end: Time,
-    chunk: &'t Chunk,
+    pub(super) chunk: &'t Chunk,
 }
 
 impl Part<'_> {
     pub fn thread(&self) -> ThreadId {
         self.chunk.thread()
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.chunk.bytes()
     }
 }
 
@@ -64,6 +68,7 @@ pub struct BatchReader<'t> {
 impl<'t> BatchReader<'t> {
     /// A part that cannot be read is empty, and becomes a warning of the trace.
     pub fn read(&mut self, part: Part<'t>, detail: Detail) -> Batch<'t> {
+        crate::progress::advance();
         let events = self.with(part.process, |reader| reader.events(part.chunk, detail));
         Batch { events: part.process.findings.or_empty(part.chunk, events), part }
     }

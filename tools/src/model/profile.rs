@@ -50,6 +50,7 @@ pub struct ProcessTotals {
 impl Profile {
     /// Reads the trace once.
     pub fn of(trace: &Trace) -> Self {
+        crate::progress::expect(trace.processes().iter().map(Process::readings).sum());
         let spans = trace.processes().iter().filter_map(Process::span);
         let span = spans.reduce(enclose);
         let mut profile = Self { span, ..Self::default() };

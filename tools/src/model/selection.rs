@@ -47,12 +47,27 @@ impl Selection {
         }
         let is_unknown =
             |wanted: &&String| !trace.processes().iter().any(|process| goes_by(process, wanted));
+        let last = trace.processes().iter().flat_map(Process::last_known).max();
+        let last =
+            last.max(trace.processes().iter().flat_map(Process::span).map(|span| span.1).max());
+        if let Some((_, last)) = self.from.zip(last).filter(|(from, last)| from > last) {
+            let length = crate::text::duration(last.since(Time(0)));
+            return Err(format!(
+                "the trace ends before --from, at {length}; choose an earlier time"
+            ));
+        }
         match self.process.iter().find(is_unknown) {
             Some(wanted) => Err(format!(
                 "no process has the pid, program, host or rank {wanted}; `xputrace summary` lists them"
             )),
             None => Ok(()),
         }
+    }
+
+    /// `None` if it is all of time.
+    pub fn range(&self) -> Option<(Time, Time)> {
+        let range = (self.from.unwrap_or_default(), self.to.unwrap_or(Time(i64::MAX)));
+        self.from.or(self.to).map(|_| range)
     }
 
     #[inline]

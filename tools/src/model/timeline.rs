@@ -17,39 +17,66 @@ mod media;
 mod memory;
 mod output;
 mod ranges;
+mod size;
 
 use std::io;
 
 pub use canvas::{Canvas, Place};
 pub use item::{Detail, Encoder, Encoding, Extent, Item, Phase, Slice, Track, TrackKind};
 
-use super::{Selection, Trace};
+use super::{Process, Selection, Time, Trace};
 use ids::Ids;
 use output::Output;
 
 /// Each draws its share of one process, after the calls and the device work.
 const SOURCES: &[fn(&mut Canvas)] = &[ranges::draw, memory::draw, counters::draw];
 
-/// Hands the encoded timeline to `emit`, piece by piece. Processes whose times are unknown are
-/// left out.
-pub fn encode(
-    trace: &Trace,
-    selection: &Selection,
-    encoding: &dyn Encoding,
-    emit: impl FnMut(&[u8]) -> io::Result<()> + Send,
-) -> io::Result<()> {
-    let mut ids = Ids::default();
-    let processes = trace.processes().iter();
-    let processes = processes.filter(|it| it.has_times() && selection.admits_process(it));
-    Output::with(emit, |output| {
-        for process in processes.take_while(|_| output.is_open()) {
-            let mut canvas = Canvas::new(process, selection, encoding, &mut ids, output);
-            calls::with(&mut canvas, encoding, |canvas, calls| {
-                device::draw(canvas, calls);
-                media::draw(canvas, calls);
-            });
-            SOURCES.iter().for_each(|draw| draw(&mut canvas));
-            canvas.finish();
-        }
-    })
+pub struct Timeline<'a> {
+    pub trace: &'a Trace,
+    pub selection: &'a Selection,
+    /// The bytes that a browser can open.
+    pub limit: u64,
+    pub stops_at_limit: bool,
+}
+
+/// A timeline is larger than its limit.
+pub struct Excess {
+    /// A range that should not be.
+    pub fitting: (Time, Time),
+}
+
+impl<'a> Timeline<'a> {
+    /// Those whose times are unknown are left out.
+    pub fn processes(&self) -> impl Iterator<Item = &'a Process> {
+        let all = self.trace.processes().iter();
+        all.filter(|process| process.has_times() && self.selection.admits_process(process))
+    }
+
+    /// Hands the encoded timeline to `emit`, piece by piece.
+    pub fn encode(
+        &self,
+        encoding: &dyn Encoding,
+        emit: impl FnMut(&[u8]) -> io::Result<()> + Send,
+    ) -> io::Result<Option<Excess>> {
+        let (selection, mut ids) = (self.selection, Ids::default());
+        let readings = |process: &Process| match selection.range() {
+            Some(_) => selection.parts(process).len(),
+            None => process.readings(),
+        };
+        crate::progress::expect(self.processes().map(readings).sum());
+        let most_bytes = if self.stops_at_limit { self.limit } else { u64::MAX };
+        let written = Output::with(most_bytes, emit, |output| {
+            for process in self.processes().take_while(|_| output.is_open()) {
+                let mut canvas = Canvas::new(process, selection, encoding, &mut ids, output);
+                calls::with(&mut canvas, encoding, |canvas, calls| {device::draw(canvas, calls); media::draw(canvas, calls);});
+                SOURCES.iter().take_while(|_| output.is_open()).for_each(|draw| draw(&mut canvas));
+                canvas.finish();
+            }
+        })?;
+        Ok((written.bytes > self.limit).then(|| {
+            let parts = Vec::from_iter(self.processes().flat_map(|it| selection.parts(it)));
+            let most = written.weight * self.limit as f64 / written.bytes as f64;
+            Excess { fitting: size::fitting_range(&parts, selection, most) }
+        }))
+    }
 }

@@ -4,28 +4,24 @@ use std::io::{self, Write};
 
 use xputrace_format::Value;
 
+use crate::model::Time;
 use crate::model::timeline::{
-    self, Detail, Encoder, Encoding, Extent, Item, Phase, Track, TrackKind,
+    Detail, Encoder, Encoding, Excess, Extent, Item, Phase, Timeline, Track, TrackKind,
 };
-use crate::model::{Selection, Time, Trace};
 use crate::text::{Lossless, More, Shown};
 
 /// Readers hold numbers as doubles, so a larger one is written as text.
 const MAX_EXACT: u64 = 1 << 53;
 
-pub fn write(
-    trace: &Trace,
-    selection: &Selection,
-    out: &mut (impl Write + Send),
-) -> io::Result<()> {
+pub fn write(timeline: &Timeline, out: &mut (impl Write + Send)) -> io::Result<Option<Excess>> {
     out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
     let mut is_first = true;
-    timeline::encode(trace, selection, &Json, |piece| {
+    let excess = timeline.encode(&Json, |piece| {
         // Each event brings the comma before it.
         let skips_comma = !piece.is_empty() && std::mem::take(&mut is_first);
         out.write_all(&piece[usize::from(skips_comma)..])
     })?;
-    out.write_all(b"\n]}\n")
+    out.write_all(b"\n]}\n").map(|()| excess)
 }
 
 /// Keeps the text that names the latest track, since the next event is nearly always on it too.

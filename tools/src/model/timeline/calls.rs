@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, sync_channel};
 
-use xputrace_format::{Detail, ThreadId};
+use xputrace_format::Detail;
 
 use super::host::{self, Builds};
 use super::item::Pen;
 use super::links::{Linked, Links};
+use super::size::weight;
 use super::{Canvas, Encoding, Track};
 use crate::model::{BatchReader, Part, Time};
 
@@ -19,7 +20,7 @@ type Drawn = (Vec<u8>, Linked);
 pub struct Calls<'a, 't> {
     pub links: Links,
     unread: std::vec::IntoIter<Part<'t>>,
-    ahead: VecDeque<(Time, ThreadId, Receiver<Drawn>)>,
+    ahead: VecDeque<(Part<'t>, Receiver<Drawn>)>,
     begin: &'a dyn Fn(Part<'t>, Track) -> Receiver<Drawn>,
 }
 
@@ -60,16 +61,17 @@ impl Calls<'_, '_> {
     /// Draws all that start by that time, and some more.
     #[inline]
     pub fn draw_until(&mut self, time: Time, canvas: &mut Canvas) {
-        while self.ahead.front().is_some_and(|&(start, ..)| start <= time) {
+        while self.ahead.front().is_some_and(|(part, _)| part.start <= time) {
             self.draw_next(canvas);
         }
     }
 
     fn draw_next(&mut self, canvas: &mut Canvas) {
-        if let Some((_, thread, drawn)) = self.ahead.pop_front()
+        if let Some((part, drawn)) = self.ahead.pop_front()
             && let Ok((piece, linked)) = drawn.recv()
         {
-            let track = canvas.thread(thread);
+            let (thread, track) = (part.thread(), canvas.thread(part.thread()));
+            canvas.output.add_weight(weight(&part, canvas.selection.from, canvas.selection.to));
             canvas.insert(track, piece);
             self.links.add(thread, track, linked, canvas);
         }
@@ -82,7 +84,7 @@ impl Calls<'_, '_> {
             && let Some(part) = self.unread.next()
         {
             let drawn = (self.begin)(part, canvas.thread(part.thread()));
-            self.ahead.push_back((part.start, part.thread(), drawn));
+            self.ahead.push_back((part, drawn));
         }
     }
 }

@@ -22,7 +22,7 @@ pub fn draw(canvas: &mut Canvas, calls: &mut Calls) {
     let (queues, looks) = Default::default();
     let mut own = Queues { process, canvas, queues, looks };
     // The error is the output's to report.
-    let _ = process.for_each_command_with_parts(|command, parts| {
+    let _ = process.for_each_command_around(own.canvas.selection.range(), |command, parts| {
         own.add(&command, parts, calls);
         output.is_open().then_some(()).ok_or(())
     });

@@ -21,9 +21,6 @@ const SLACK_NANOS: u64 = 5_000;
 
 /// The arguments with the event or fence that a submission signals.
 const SIGNALS: &[&str] = &["event", "hSignalEvent", "hFence"];
-/// The arguments with the queue, events or fence that a wait is for.
-const AWAITED: &[&str] =
-    &["command_queue", "event_list", "hCommandList", "hCommandQueue", "hEvent", "hFence"];
 
 /// What a call with certain arguments has to do with device work.
 pub struct Link {
@@ -36,8 +33,8 @@ pub struct Link {
 impl Link {
     pub fn of(process: &Process, call: &HostCall, arguments: &[Detail]) -> Option<Self> {
         let role = process.definitions().schema.function(call.stored.function)?.role;
-        let handles = |names: &'static [&str]| {
-            let named = arguments.iter().filter(move |(name, _)| names.contains(name));
+        let handles = |is_wanted: fn(&str) -> bool| {
+            let named = arguments.iter().filter(move |(name, _)| is_wanted(name));
             let values = named.flat_map(|(_, value)| match value {
                 Value::List { items, .. } => &items[..],
                 value => std::slice::from_ref(value),
@@ -52,11 +49,11 @@ impl Link {
         let has_succeeded = call.stored.status == Some(0);
         match role {
             Role::Submit => Some(Self {
-                signal: Some(handles(SIGNALS).next().unwrap_or(0)),
+                signal: Some(handles(|name| SIGNALS.contains(&name)).next().unwrap_or(0)),
                 awaited: (has_succeeded && arguments.iter().any(blocks)).then(Arc::default),
             }),
             Role::Wait if has_succeeded => {
-                Some(Self { signal: None, awaited: Some(handles(AWAITED).collect()) })
+                Some(Self { signal: None, awaited: Some(handles(|_| true).collect()) })
             }
             _ => None,
         }

@@ -1,0 +1,97 @@
+//! Writes the fields of an event in place. Building a message for each would take most of the time.
+
+use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
+
+pub struct Wire<'a>(pub &'a mut Vec<u8>);
+
+impl Wire<'_> {
+    #[inline(always)]
+    pub fn number(&mut self, field: u32, value: u64) -> &mut Self {
+        self.key(field, WireType::Varint).varint(value)
+    }
+
+    pub fn double(&mut self, field: u32, value: f64) -> &mut Self {
+        prost::encoding::double::encode(field, &value, self.0);
+        self
+    }
+
+    pub fn text(&mut self, field: u32, text: impl std::fmt::Display) -> &mut Self {
+        use std::io::Write;
+        self.message(field, |out| write!(out.0, "{text}").expect("writing to memory does not fail"))
+    }
+
+    #[inline(always)]
+    pub fn message(&mut self, field: u32, fill: impl FnOnce(&mut Self)) -> &mut Self {
+        self.key(field, WireType::LengthDelimited).0.push(0);
+        let start = self.0.len();
+        fill(self);
+        match self.0.len() - start {
+            length @ ..128 => self.0[start - 1] = length as u8,
+            length => self.lengthen(start, length),
+        }
+        self
+    }
+
+    /// Makes room for a length of several bytes.
+    fn lengthen(&mut self, start: usize, length: usize) {
+        let size = encoded_len_varint(length as u64);
+        self.0.resize(self.0.len() + size - 1, 0);
+        self.0.copy_within(start..start + length, start + size - 1);
+        encode_varint(length as u64, &mut &mut self.0[start - 1..]);
+    }
+
+    #[inline(always)]
+    fn key(&mut self, field: u32, kind: WireType) -> &mut Self {
+        match field {
+            ..16 => self.0.push((field << 3) as u8 | kind as u8),
+            _ => encode_key(field, kind, self.0),
+        }
+        self
+    }
+
+    /// Times take seven bytes or so, and a loop over them is slow: this spreads all bits at once.
+    #[inline(always)]
+    fn varint(&mut self, value: u64) -> &mut Self {
+        if value < 1 << 7 {
+            self.0.push(value as u8);
+        } else if value < 1 << 56 {
+            let spread = |word: u64, low: u64, shift: u32| word & low | (word & !low) << shift;
+            let word = spread(value, 0x0fff_ffff, 4);
+            let word = spread(word, 0x0000_3fff_0000_3fff, 2);
+            let word = spread(word, 0x007f_007f_007f_007f, 1);
+            let size = 8 - word.leading_zeros() as usize / 8;
+            let end = self.0.len() + size;
+            self.0.extend_from_slice(
+                &(word | 0x0080_8080_8080_8080 >> (64 - 8 * size)).to_le_bytes(),
+            );
+            self.0.truncate(end);
+        } else {
+            encode_varint(value, self.0);
+        }
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prost::encoding::{bytes, uint64};
+
+    use super::*;
+
+    #[test]
+    fn numbers_and_lengths_of_every_size_are_written_as_prost_writes_them() {
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        for bits in 0..64 {
+            for value in [1 << bits, (1 << bits) - 1, 0x9e37_79b9_7f4a_7c15 >> bits] {
+                Wire(&mut ours).number(bits + 1, value);
+                uint64::encode(bits + 1, &value, &mut theirs);
+            }
+        }
+        for length in [0, 127, 128, 16_383, 16_384] {
+            let body = Vec::from_iter((0..length).map(|index| index as u8));
+            Wire(&mut ours).message(1, |out| out.0.extend(&body));
+            bytes::encode(1, &body, &mut theirs);
+        }
+        assert!(ours == theirs);
+    }
+}

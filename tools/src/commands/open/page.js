@@ -1,0 +1,43 @@
+// Hands the timeline to the Perfetto UI. The UI's own policy lets it fetch from one fixed local
+// port only, which users of one machine would have to share, but it takes a trace as a message.
+
+const PATIENCE_MS = 15_000;
+const {ui, title} = await (await fetch('settings.json')).json();
+const {origin} = new URL(ui);
+const tell = text => { document.querySelector('#status').textContent = text; };
+
+// The UI drops messages until it has loaded.
+function whenListening(viewer) {
+  const pings = setInterval(() => viewer.postMessage('PING', origin), 100);
+  const doubt = setTimeout(
+      () => tell(`${ui} does not answer. Give xputrace open another with --ui, or save the timeline.`),
+      PATIENCE_MS);
+  return new Promise(resolve => addEventListener('message', event => {
+    if (event.source !== viewer || event.data !== 'PONG') return;
+    clearInterval(pings);
+    clearTimeout(doubt);
+    resolve();
+  }));
+}
+
+async function show(viewer) {
+  tell('Loading…');
+  try {
+    const download = fetch('timeline.pftrace').then(response => response.arrayBuffer());
+    const [buffer] = await Promise.all([download, whenListening(viewer)]);
+    viewer.postMessage({perfetto: {buffer, title, localOnly: true}}, origin, [buffer]);
+    tell(title);
+  } catch (error) {
+    tell(`Cannot load the timeline: ${error.message}. Is xputrace open still running?`);
+  }
+}
+
+// A frame needs no click, as a new tab does. But some browsers deny a frame its storage.
+const frame = document.querySelector('iframe');
+document.title = `${title} - xputrace`;
+document.querySelector('#detach').onclick = () => {
+  frame.remove();
+  show(open(ui));
+};
+frame.src = ui;
+show(frame.contentWindow);
