@@ -71,7 +71,8 @@ pub const ITT_VARIABLE: &str = "INTEL_LIBITTNOTIFY64";
 
 const PREFIX: &str = "XPUTRACE_";
 /// Variables with our prefix that are not settings. A `*` ends a prefix.
-const OTHER_VARIABLES: &[&str] = &[RUN_VARIABLE, LIBRARY_VARIABLE, "XPUTRACE_PERFETTO_UI", "XPUTRACE_TEST_*"];
+const OTHER_VARIABLES: &[&str] =
+    &[RUN_VARIABLE, LIBRARY_VARIABLE, "XPUTRACE_PERFETTO_UI", "XPUTRACE_TEST_*"];
 
 /// A line of the table.
 pub struct Setting {

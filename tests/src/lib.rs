@@ -11,6 +11,7 @@
 //! ```
 
 mod client;
+pub mod perfetto;
 mod product;
 mod records;
 mod sandbox;

@@ -210,6 +210,10 @@ impl Running {
         writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
     }
 
+    pub fn output_so_far(&self) -> String {
+        read(&self.stdout)
+    }
+
     /// Waits until it has written `text` to stdout.
     pub fn wait_for_output(&mut self, text: &str) {
         wait_until(text, || {

@@ -16,7 +16,9 @@ mod level_zero;
 mod media;
 mod metrics;
 mod npu;
+mod open;
 mod output;
+mod perfetto;
 mod processes;
 mod ranges;
 mod real_programs;
@@ -25,3 +27,10 @@ mod routes;
 mod safety;
 mod stack;
 mod threads;
+
+// Traces that are built record by record.
+#[allow(dead_code)]
+#[path = "../../../tools/tests/commands/builder.rs"]
+mod builder;
+#[path = "../../../tools/tests/commands/samples.rs"]
+mod samples;

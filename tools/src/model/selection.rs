@@ -106,6 +106,11 @@ impl Selection {
         self.api.is_empty() || self.api.contains(&Api::Media)
     }
 
+    /// For a progress bar. The device work of a range announces its own.
+    pub fn readings(&self, process: &Process) -> usize {
+        self.range().map_or_else(|| process.readings(), |_| self.parts(process).len())
+    }
+
     /// The parts that can hold an event of the range.
     pub fn parts<'t>(&self, process: &'t Process) -> Vec<Part<'t>> {
         let mut parts = Vec::from_iter(process.parts());

@@ -59,11 +59,7 @@ impl<'a> Timeline<'a> {
         emit: impl FnMut(&[u8]) -> io::Result<()> + Send,
     ) -> io::Result<Option<Excess>> {
         let (selection, mut ids) = (self.selection, Ids::default());
-        let readings = |process: &Process| match selection.range() {
-            Some(_) => selection.parts(process).len(),
-            None => process.readings(),
-        };
-        crate::progress::expect(self.processes().map(readings).sum());
+        crate::progress::expect(self.processes().map(|process| selection.readings(process)).sum());
         let most_bytes = if self.stops_at_limit { self.limit } else { u64::MAX };
         let written = Output::with(most_bytes, emit, |output| {
             for process in self.processes().take_while(|_| output.is_open()) {

@@ -122,5 +122,6 @@ fn a_thousand_ranks_need_few_descriptors_and_get_a_short_summary() {
     assert!(starts.is_sorted() && starts[3_000..].is_sorted_by(|a, b| a < b));
     assert_eq!(limited("top trace").matches(": exited").count(), 1_000);
     limited("export trace -o t.json");
+    limited("export trace -o t.pftrace --from 2us --to 400us");
     limited("export trace -o t.parquet");
 }

@@ -11,6 +11,7 @@ mod parquet;
 mod ranges;
 mod reading;
 mod samples;
+mod timelines;
 
 use std::process::{Command, Output};
 

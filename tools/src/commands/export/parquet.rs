@@ -15,6 +15,7 @@ use xputrace_format::run;
 
 use crate::model::objects::ObjectFunctions;
 use crate::model::{Part, Process, Selection, Trace};
+use crate::progress;
 use rows::{Rows, TABLES};
 
 /// Each holds up to 30 MB of rows.
@@ -52,7 +53,11 @@ pub fn write(trace: &Trace, selection: &Selection, folder: &Path) -> Result<()> 
     let threads = rayon::current_num_threads().min(MAX_THREADS);
     let write = |process: &&Process| write_process(process, selection, folder);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
-    pool.install(|| processes.par_iter().try_for_each(write)).map_err(unwritable)
+    let write_all = || {
+        progress::expect(processes.iter().map(|process| selection.readings(process)).sum());
+        pool.install(|| processes.par_iter().try_for_each(write))
+    };
+    progress::during("exporting", write_all).map_err(unwritable)
 }
 
 fn write_process(process: &Process, selection: &Selection, folder: &Path) -> io::Result<()> {

@@ -220,7 +220,7 @@ impl<'a> Rows<'a> {
     pub fn write_device_work(&self) -> io::Result<()> {
         let (process, mut table) = (self.process, self.table("device_work", 0, DEVICE_WORK));
         let (mut described, mut reasons) = (FxHashMap::default(), FxHashMap::default());
-        process.for_each_device_command(|found| {
+        process.for_each_command_around(self.selection.range(), |found, _| {
             let (command, work) = (found.command, found.work);
             let submitted = process.time(command.submitted_by.at);
             let (start, duration, untimed) = match found.outcome {
