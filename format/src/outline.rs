@@ -25,6 +25,10 @@ impl Outline {
             DeviceRecord::Finished(done) => (done.command.submitted_by.at, done.seen),
             DeviceRecord::Bounded(done) => (done.command.submitted_by.at, done.seen),
             DeviceRecord::ClockSync(sync) => (sync.before, sync.after),
+            DeviceRecord::Media(operation) => {
+                let at = operation.submitted_by.at;
+                (at, operation.end.map_or(at, |end| end.at))
+            }
             _ => return,
         };
         let (first, last) = self.device_span.unwrap_or((from, from));

@@ -213,7 +213,7 @@ fn add_process<'t>(
     });
     let mut launches = BTreeMap::<_, u64>::new();
     let has_queries = definitions.counter_sets.values().any(|set| set.source == Source::Query);
-    for record in has_queries.then(|| process.device_records()).into_iter().flatten() {
+    for record in has_queries.then(|| process.device_records(None)).into_iter().flatten() {
         if let DeviceRecord::Submitted(command) = record {
             let device = process.device_of(command.queue).map(|device| device.id);
             *launches.entry((device, command.label)).or_default() += 1;

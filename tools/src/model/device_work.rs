@@ -135,10 +135,6 @@ impl Process {
         mut visit: impl FnMut(DeviceCommand, &[Part]) -> Result<(), E>,
     ) -> Result<(), E> {
         let (chunks, Survey { clocks, mut queues, .. }) = self.survey_around(range);
-        // The ending of one from outside may lie in a chunk that is not read.
-        let is_within = |command: Command| {
-            range.is_none_or(|(from, to)| (from..=to).contains(&self.time(command.submitted_by.at)))
-        };
         let parts = RefCell::new(BTreeMap::<_, Vec<Part>>::new());
         let mut visit = |found: DeviceCommand| {
             let own = parts.borrow_mut().remove(&(found.command.queue, found.command.sequence));
@@ -170,7 +166,7 @@ impl Process {
                     }
                 }
                 (Some((order, _)), None) if order.expects(command.sequence) => {}
-                _ if !is_within(command) => {}
+                _ if !self.is_within(range, command.submitted_by) => {}
                 _ => visit(without_times(command, Outcome::Pending))?,
             }
         }
@@ -184,7 +180,7 @@ impl Process {
 
     /// In no particular order. It reads nothing if an earlier reading has shown that there are none.
     pub fn checksums(&self) -> impl Iterator<Item = Checksum> {
-        let records = (!self.findings.lock().lacks_checksums).then(|| self.device_records());
+        let records = (!self.findings.lock().lacks_checksums).then(|| self.device_records(None));
         records.into_iter().flatten().filter_map(|record| match record {
             DeviceRecord::Checksum(checksum) => Some(checksum),
             _ => None,
@@ -192,11 +188,14 @@ impl Process {
     }
 
     pub(super) fn device_clocks(&self) -> BTreeMap<DeviceId, DeviceClock> {
-        self.survey().clocks
+        self.survey_around(None).1.clocks
     }
 
-    pub(super) fn device_records(&self) -> impl Iterator<Item = DeviceRecord> {
-        self.records_of(self.device_chunks(None))
+    pub(super) fn device_records(
+        &self,
+        range: Option<(Time, Time)>,
+    ) -> impl Iterator<Item = DeviceRecord> {
+        self.records_of(self.device_chunks(range))
     }
 
     fn records_of<'t>(&'t self, chunks: Vec<&'t Chunk>) -> Records<'t> {

@@ -12,14 +12,23 @@ use super::{Lengths, Process, Time, Trace};
 
 impl Process {
     /// Each once: those that a wait saw end, and then the others.
-    pub fn for_each_media_operation(&self, mut visit: impl FnMut(Operation)) {
+    pub fn for_each_media_operation(&self, visit: impl FnMut(Operation)) {
+        self.for_each_media_operation_around(None, visit);
+    }
+
+    /// The same, for those that were under way in the range and for some others.
+    pub fn for_each_media_operation_around(
+        &self,
+        range: Option<(Time, Time)>,
+        mut visit: impl FnMut(Operation),
+    ) {
         let mut functions = self.definitions().schema.functions();
         if !functions.any(|(_, function)| function.api == Api::Media) {
             return;
         }
         // Either row of an operation can come first in the file.
         let mut unpaired = BTreeMap::new();
-        for record in self.device_records() {
+        for record in self.device_records(range) {
             let DeviceRecord::Media(operation) = record else { continue };
             if unpaired.remove(&operation.sequence).is_none() {
                 unpaired.insert(operation.sequence, operation);
@@ -28,7 +37,8 @@ impl Process {
                 visit(operation);
             }
         }
-        unpaired.into_values().filter(|operation| operation.end.is_none()).for_each(visit);
+        let is_open = |it: &Operation| it.end.is_none() && self.is_within(range, it.submitted_by);
+        unpaired.into_values().filter(is_open).for_each(visit);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use xputrace_format::{Chunk, FunctionId, Outline};
+use xputrace_format::{Chunk, FunctionId, Moment, Outline};
 
 use super::{BatchReader, Part, Process, Time};
 
@@ -39,6 +39,11 @@ impl Process {
         }));
         chunks.reverse();
         chunks
+    }
+
+    /// Work from outside a range only seems not to end, if its ending is in a chunk that is not read.
+    pub(super) fn is_within(&self, range: Option<(Time, Time)>, submission: Moment) -> bool {
+        range.is_none_or(|(from, to)| (from..=to).contains(&self.time(submission.at)))
     }
 
     /// How many chunks it takes to go once through its calls and its device commands.

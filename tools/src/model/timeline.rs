@@ -64,7 +64,10 @@ impl<'a> Timeline<'a> {
         let written = Output::with(most_bytes, emit, |output| {
             for process in self.processes().take_while(|_| output.is_open()) {
                 let mut canvas = Canvas::new(process, selection, encoding, &mut ids, output);
-                calls::with(&mut canvas, encoding, |canvas, calls| {device::draw(canvas, calls); media::draw(canvas, calls);});
+                calls::with(&mut canvas, encoding, |canvas, calls| {
+                    device::draw(canvas, calls);
+                    media::draw(canvas, calls);
+                });
                 SOURCES.iter().take_while(|_| output.is_open()).for_each(|draw| draw(&mut canvas));
                 canvas.finish();
             }

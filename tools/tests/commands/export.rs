@@ -30,7 +30,7 @@ fn events(json: &str, phase: &str) -> Vec<Value> {
 #[test]
 fn the_timeline_has_calls_device_work_flows_and_marks() {
     let json = export(&folder_with([samples::opencl(), samples::level_zero()]));
-    assert_eq!(events(&json, "s").len(), 5);
+    assert_eq!(events(&json, "s").len(), 6);
     assert_snapshot!(json.replace('\u{202e}', "<right-to-left override>"));
 }
 

@@ -18,7 +18,7 @@ pub fn draw(canvas: &mut Canvas, calls: &mut Calls) {
     if !canvas.selection.admits_media() {
         return;
     }
-    process.for_each_media_operation(|operation| {
+    process.for_each_media_operation_around(canvas.selection.range(), |operation| {
         let number = operation.stream.session;
         let session = sessions.entry(number).or_insert_with(|| {
             let order = FIRST_ORDER.saturating_add(number);
