@@ -1,10 +1,10 @@
-// Usage: node visit.js FOLDER UI_URL PAGE_URL SQL [PICTURE]
+// Usage: node visit.js FOLDER UI_URL PAGE_URL SQL
 // Opens the page of `xputrace open` in Chromium, with the Perfetto UI of FOLDER at UI_URL. Prints the
-// first cell of SQL as the framed UI answers it, and then as the UI in a tab of its own does.
+// first cell of the UI's answer to SQL.
 const fs = require('fs');
 const path = require('path');
 
-const [folder, ui, url, sql, picture] = process.argv.slice(2);
+const [folder, ui, url, sql] = process.argv.slice(2);
 const {chromium} = require(path.join(folder, 'package'));
 
 // The browser itself connects to nothing. Left alone, the UI would probe a fixed local port.
@@ -34,7 +34,8 @@ async function main() {
   const executablePath = programs.find(fs.existsSync);
   if (!executablePath) throw new Error('there is no chromium; tests/run installs it');
   const args = ['--no-proxy-server', '--disable-quic', '--host-resolver-rules=MAP * ^NOTFOUND'];
-  const browser = await chromium.launch({executablePath, args});
+  const ignoreDefaultArgs = ['--disable-popup-blocking'];
+  const browser = await chromium.launch({executablePath, args, ignoreDefaultArgs});
   try {
     const context = await browser.newContext({serviceWorkers: 'block'});
     context.setDefaultTimeout(0);
@@ -42,9 +43,8 @@ async function main() {
     await context.routeWebSocket(() => true, socket => socket.close());
     const page = await context.newPage();
     await page.goto(url);
-    await ask(page.frames().find(frame => frame.parentFrame()));
-    if (picture) await page.screenshot({path: picture});
-    const [tab] = await Promise.all([context.waitForEvent('page'), page.click('#detach')]);
+    await page.getByText('needs a click').waitFor();
+    const [tab] = await Promise.all([context.waitForEvent('page'), page.click('button')]);
     await ask(tab);
   } finally {
     await browser.close();

@@ -41,9 +41,9 @@ pub fn query<const N: usize>(
 }
 
 /// Opens a page of `xputrace open` in Chromium, where `ui` leads to the real Perfetto UI. Gives the
-/// query's first cell from the page's frame, and then from the tab that its button opens.
+/// first cell of its answer to the query.
 #[track_caller]
-pub fn visit(sandbox: &Sandbox, ui: &str, page: &str, query: &str) -> Vec<String> {
+pub fn visit(sandbox: &Sandbox, ui: &str, page: &str, query: &str) -> String {
     let output = script(sandbox, "visit.js").arg(&*FOLDER).args([ui, page, query]).succeed();
-    output.stdout.lines().map(String::from).collect()
+    output.stdout.trim_end().into()
 }

@@ -58,7 +58,7 @@ fn the_perfetto_ui_shows_the_trace_in_a_real_browser() {
     let (_, trace) = sandbox.command(client("launch").opencl().build()).arg("7").trace();
     let served = Served::start(sandbox.xputrace().arg("open").arg(trace.path()).args(["--ui", ui]));
     let kernels = "select count(*) from slice where name = 'increment'";
-    assert_eq!(perfetto::visit(&sandbox, ui, &served.url(), kernels), ["7", "7"]);
+    assert_eq!(perfetto::visit(&sandbox, ui, &served.url(), kernels), "7");
 }
 
 #[test]

@@ -106,8 +106,8 @@ fn the_formats_agree_on_ties_failures_and_hangs_across_hosts() {
     let names = Vec::from_iter(tracks.iter().map(|track| &track[1]));
     assert_eq!(names, ["queue 1", "queue 1, not timed", "queue 1, depth"]);
 
-    let [slices, _] = assert_formats_agree(&sandbox, &["--from", "45us", "--to", "56us"]);
-    assert_eq!(count(&slices, 3, "device"), 4);
+    let [slices, _] = assert_formats_agree(&sandbox, &["--from", "33us", "--to", "56us"]);
+    assert_eq!(count(&slices, 3, "device"), 6);
 }
 
 /// A field of a protobuf message.

@@ -62,6 +62,8 @@ const SLICE_END: u64 = 2;
 const INSTANT: u64 = 3;
 const COUNTER: u64 = 4;
 
+const MAX_SIGNED: u64 = i64::MAX as u64;
+
 /// An encoder clears its sequence first, so these can be those of a trace that comes before.
 const LASTING_SEQUENCE: u32 = 126;
 const BRIEF_SEQUENCE: u32 = 127;
@@ -149,7 +151,8 @@ impl Strings {
 
     fn value(&mut self, value: &Value, into: &mut Wire, out: &mut Vec<u8>) {
         match *value {
-            Value::Unsigned(number) => into.number(field::UNSIGNED, number),
+            // Perfetto would show a larger one as negative.
+            Value::Unsigned(number @ ..=MAX_SIGNED) => into.number(field::UNSIGNED, number),
             Value::Signed(number) => into.number(field::SIGNED, number as u64),
             Value::Float(number) if number.is_finite() => into.double(field::DOUBLE, number),
             Value::Bool(truth) => into.number(field::BOOL, truth.into()),

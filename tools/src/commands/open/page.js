@@ -4,7 +4,7 @@
 const PATIENCE_MS = 15_000;
 const {ui, title} = await (await fetch('settings.json')).json();
 const {origin} = new URL(ui);
-const tell = text => { document.querySelector('#status').textContent = text; };
+const tell = text => { document.querySelector('[role=status]').textContent = text; };
 
 // The UI drops messages until it has loaded.
 function whenListening(viewer) {
@@ -26,18 +26,21 @@ async function show(viewer) {
     const download = fetch('timeline.pftrace').then(response => response.arrayBuffer());
     const [buffer] = await Promise.all([download, whenListening(viewer)]);
     viewer.postMessage({perfetto: {buffer, title, localOnly: true}}, origin, [buffer]);
-    tell(title);
+    tell('Perfetto has the timeline, in another tab.');
   } catch (error) {
     tell(`Cannot load the timeline: ${error.message}. Is xputrace open still running?`);
   }
 }
 
-// A frame needs no click, as a new tab does. But some browsers deny a frame its storage.
-const frame = document.querySelector('iframe');
+// In a frame the UI would need no click, but it stops at once where a browser denies frames their
+// storage, as private windows do.
+function openViewer() {
+  const viewer = open(ui);
+  if (viewer) show(viewer);
+  else tell('Your browser needs a click before it opens a tab.');
+}
+
 document.title = `${title} - xputrace`;
-document.querySelector('#detach').onclick = () => {
-  frame.remove();
-  show(open(ui));
-};
-frame.src = ui;
-show(frame.contentWindow);
+document.querySelector('h1').textContent = title;
+document.querySelector('button').onclick = openViewer;
+openViewer();
