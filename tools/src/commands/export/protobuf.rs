@@ -157,7 +157,7 @@ impl Strings {
             Value::Float(number) if number.is_finite() => into.double(field::DOUBLE, number),
             Value::Bool(truth) => into.number(field::BOOL, truth.into()),
             Value::Handle(0) | Value::Address(0) => {
-                return self.value(&Value::Named("NULL"), into, out);
+                into.number(field::STRING_IID, self.intern(Table::Values, "NULL", out))
             }
             Value::Handle(address) | Value::Address(address) => {
                 into.number(field::POINTER, address)
@@ -169,7 +169,8 @@ impl Strings {
                 into.text(field::STRING, format_args!("{}{}", Lossless(bytes), More(omitted)))
             }
             Value::Struct { ref fields, .. } if !is_empty(value) => {
-                return self.details(field::DICT_ENTRY, fields, into, out);
+                self.details(field::DICT_ENTRY, fields, into, out);
+                into
             }
             Value::List { ref items, omitted } if !is_empty(value) => {
                 let more = (omitted > 0).then(|| Value::Text { bytes: Vec::new(), omitted });
