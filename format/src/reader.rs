@@ -126,6 +126,7 @@ impl TraceFile {
             recovery::recover(rings, &mut chunks, &mut definitions, &mut warnings);
         damaged += reader.add_notes(&recovered, &mut definitions, &mut warnings);
         chunks.extend(recovered);
+        chunks.shrink_to_fit();
         definitions.finish();
 
         // The records of a chunk that was being written are still in their ring.

@@ -1,6 +1,7 @@
 //! What a file's notes say, gathered for look-up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::shared::{SharedEntries, SharedEntry};
 use super::{HostClock, Schema};
@@ -30,7 +31,7 @@ pub struct Definitions {
     pub loaders: BTreeSet<Loader>,
     pub devices: BTreeMap<DeviceId, Device>,
     pub queues: BTreeMap<QueueId, Queue>,
-    pub labels: BTreeMap<LabelId, Label>,
+    pub labels: BTreeMap<LabelId, Arc<Label>>,
     pub modules: BTreeMap<ModuleId, Module>,
     pub range_names: BTreeMap<RangeNameId, RangeName>,
     pub call_stacks: BTreeMap<StackId, CallStack>,
@@ -40,7 +41,7 @@ pub struct Definitions {
     /// By the start and end of their creation.
     pub graphs: BTreeMap<(HostTicks, HostTicks), npu::Graph>,
     pub graph_initializations: BTreeSet<npu::Initialization>,
-    /// Bytes of private resident memory.
+    /// Bytes of private resident memory. Of a rank that ran for long, the most in each stretch.
     pub resident: BTreeMap<HostTicks, u64>,
     pub problems: BTreeSet<String>,
     /// When the process exited. `None` if it was killed, ran another program, or still runs.
@@ -55,6 +56,8 @@ pub struct Definitions {
 
 /// Longer than any command line. Parsing can take sixteen times as much memory.
 const MAX_NOTE_BYTES: usize = 8 << 20;
+/// There is a sample each second, and there may be thousands of ranks.
+const MAX_SAMPLES_OF_RANK: usize = 512;
 
 impl Definitions {
     pub(super) fn new(shared: &SharedEntries) -> Self {
@@ -87,6 +90,15 @@ impl Definitions {
             Some(_) => std::mem::take(&mut self.clock_pairs),
             None => self.clock_pairs.clone(),
         });
+        self.clock = HostClock::fit(std::mem::take(&mut self.clock_pairs));
+        // A map that is made at once takes half the memory of one that grew in order.
+        self.modules = std::mem::take(&mut self.modules).into_iter().collect();
+        if self.process.rank.is_some() {
+            let samples = Vec::from_iter(std::mem::take(&mut self.resident));
+            let stretches = samples.chunks(samples.len().div_ceil(MAX_SAMPLES_OF_RANK).max(1));
+            let peaks = stretches.flat_map(|stretch| stretch.iter().max_by_key(|sample| sample.1));
+            self.resident = peaks.copied().collect();
+        }
     }
 
     fn add(&mut self, note: Note) {
@@ -103,7 +115,7 @@ impl Definitions {
             Note::Loader(loader) => drop(self.loaders.insert(loader)),
             Note::Device(device) => drop(self.devices.insert(device.id, device)),
             Note::Queue(queue) => drop(self.queues.insert(queue.id, queue)),
-            Note::Label(label) => drop(self.labels.insert(label.id, label)),
+            Note::Label(label) => drop(self.labels.insert(label.id, self.shared.label(label))),
             Note::Module(module) => drop(self.modules.insert(module.id, module)),
             Note::RangeName(name) => drop(self.range_names.insert(name.id, name)),
             Note::CallStack(stack) => drop(self.call_stacks.insert(stack.id, stack)),

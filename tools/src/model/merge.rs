@@ -10,7 +10,7 @@ use xputrace_format::Detail;
 use super::{Batch, BatchReader, HostEvent, Part, Process, Time, Trace};
 
 /// Shared among the parts that are open at once. One that exceeds its share is read again for the rest.
-const MAX_HELD_BYTES: usize = 64 << 20;
+const MAX_HELD_BYTES: usize = 48 << 20;
 
 impl Trace {
     /// Holds only the parts that span the time it has reached: about one a thread. Processes

@@ -100,6 +100,15 @@ fn a_clock_that_was_unsynchronised_or_set_is_named_and_changes_no_duration() {
 }
 
 #[test]
+fn a_long_rank_keeps_its_peak_memory() {
+    let mut long = rank(0, 2, 10, |ticks| ticks);
+    let bytes = |second| if second == 1_234 { 9_000 } else { second };
+    let samples = (0..5_000).map(|second| (HostTicks(second * SECOND), bytes(second))).collect();
+    long.note(Note::Resident { samples });
+    assert_eq!(summary_json(&folder_with([long]))["peak_resident_bytes"], 9_000);
+}
+
+#[test]
 fn a_thousand_ranks_need_few_descriptors_and_get_a_short_summary() {
     let mut ranks = Vec::from_iter(job(1_000));
     // More than the share of memory that `print` gives to one of a thousand.

@@ -2,6 +2,7 @@
 //! other process, so that any number of commands can each add one.
 
 mod rows;
+mod spelling;
 mod table;
 
 use std::fs::{self, DirBuilder};
@@ -69,7 +70,7 @@ fn write_process(process: &Process, selection: &Selection, folder: &Path) -> io:
         let parts = selection.parts(process);
         let mut pieces = Vec::from_iter(parts.chunks(PARTS_PER_FILE));
         pieces.resize(pieces.len().max(1), &[]);
-        let write = |(piece, parts)| rows.write_events(piece, parts, &objects, |_| {});
+        let write = |(piece, parts)| rows.write_events(piece, parts, &objects);
         let found: io::Result<Vec<Vec<Part>>> =
             pieces.into_par_iter().enumerate().map(write).collect();
         // What lives in a range was made before it, and may be released after it.

@@ -7,19 +7,14 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use xputrace_format::{Detail, FunctionId, LabelId, QueueId};
 
-use super::super::json;
+use super::spelling::Speller;
 use super::table::Kind::{Flag, Number, Rising, Text as Textual};
 use super::table::{Columns, Table, Text};
 use crate::model::facts::kind_name;
 use crate::model::media;
 use crate::model::objects::ObjectFunctions;
 use crate::model::ranges::RangeEnd;
-use crate::model::{BatchReader, HostCall, HostEvent, Outcome, Part, Process, Selection, Time};
-use crate::text::Shown;
-
-/// Calls repeat, and spelling their arguments is most of the work.
-const MAX_REMEMBERED: usize = 4096;
-const MAX_REMEMBERED_WORDS: usize = 64;
+use crate::model::{BatchReader, HostEvent, Outcome, Part, Process, Selection, Time};
 
 pub const TABLES: [&str; 7] =
     ["processes", "calls", "device_work", "media", "objects", "gaps", "ranges"];
@@ -59,13 +54,6 @@ pub struct Rows<'a> {
     pub stem: String,
     id: u64,
     host: Text,
-}
-
-/// What calls with the same function, status and arguments share.
-#[derive(Clone)]
-struct Spelled {
-    result: Option<Text>,
-    arguments: Option<Text>,
 }
 
 impl<'a> Rows<'a> {
@@ -128,14 +116,13 @@ impl<'a> Rows<'a> {
         piece: usize,
         parts: &[Part<'a>],
         objects: &ObjectFunctions,
-        read: impl Fn(&Part),
     ) -> io::Result<Vec<Part<'a>>> {
         let (mut calls, mut gaps) =
             (self.table("calls", piece, CALLS), self.table("gaps", piece, GAPS));
         let (process, mut reader, mut with_objects) =
             (self.process, BatchReader::default(), Vec::new());
         let mut names = FxHashMap::<FunctionId, Option<Text>>::default();
-        let (mut remembered, mut key) = (FxHashMap::<Vec<u64>, Spelled>::default(), Vec::new());
+        let mut speller = Speller::new();
         for &part in parts {
             let (thread, mut has_objects) = (part.thread().0, false);
             for event in reader.read(part, Detail::Arguments).events() {
@@ -161,26 +148,8 @@ impl<'a> Rows<'a> {
                         row.maybe(self.unix(call.start)).maybe(self.unix(end));
                         row.maybe(call.lengths().map(|lengths| lengths.total)).number(call.count());
                         row.number(process.is_failure(&call.stored));
-                        key.clear();
-                        key.extend([
-                            function.0.into(),
-                            call.stored.status.map_or(u64::MAX, u64::from),
-                        ]);
-                        key.extend(call.stored.arguments);
-                        if let Some(Spelled { result, arguments }) = remembered.get(&key) {
-                            row.text(result.as_ref()).text(arguments.as_ref()).end_row()?;
-                            continue;
-                        }
-                        let spelled = Spelled::of(&call);
-                        row.text(spelled.result.as_ref())
-                            .text(spelled.arguments.as_ref())
-                            .end_row()?;
-                        if remembered.len() == MAX_REMEMBERED {
-                            remembered.clear();
-                        }
-                        if spelled.arguments.is_some() && key.len() <= MAX_REMEMBERED_WORDS {
-                            remembered.insert(key.clone(), spelled);
-                        }
+                        let [result, arguments] = speller.spell(&call);
+                        row.text(result).text(arguments).end_row()?;
                         continue;
                     }
                 };
@@ -192,7 +161,6 @@ impl<'a> Rows<'a> {
                 }
             }
             with_objects.extend(has_objects.then_some(part));
-            read(&part);
         }
         calls.finish().and_then(|()| gaps.finish()).map(|()| with_objects)
     }
@@ -319,21 +287,6 @@ impl<'a> Rows<'a> {
             }
         });
         outcome.and_then(|()| table.finish())
-    }
-}
-
-impl Spelled {
-    fn of(call: &HostCall) -> Self {
-        let arguments = call.decode().map(|decoded| {
-            let arguments =
-                decoded.arguments.into_iter().map(|argument| (argument.name, argument.value));
-            let returned = decoded.returned.map(|value| ("returned", value));
-            json::object(&Vec::from_iter(arguments.chain(returned))).into()
-        });
-        Self {
-            result: call.status().map(|status| Shown(&status).to_string().into_bytes().into()),
-            arguments,
-        }
     }
 }
 

@@ -13,7 +13,7 @@ use parquet::schema::types;
 use tempfile::NamedTempFile;
 
 const GROUP_ROWS: usize = 1 << 16;
-const GROUP_TEXT_BYTES: usize = 16 << 20;
+const GROUP_TEXT_BYTES: usize = 8 << 20;
 /// A file's index stays in memory until the file ends.
 const FILE_GROUPS: usize = 256;
 
