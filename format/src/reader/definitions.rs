@@ -90,7 +90,6 @@ impl Definitions {
             Some(_) => std::mem::take(&mut self.clock_pairs),
             None => self.clock_pairs.clone(),
         });
-        self.clock = HostClock::fit(std::mem::take(&mut self.clock_pairs));
         // A map that is made at once takes half the memory of one that grew in order.
         self.modules = std::mem::take(&mut self.modules).into_iter().collect();
         if self.process.rank.is_some() {
