@@ -4,6 +4,8 @@
 //! `Finished` or `Untimed` record. A command with neither was still pending when the trace ended.
 //! The later record repeats what the first one said, so it can be read alone.
 
+use serde::{Deserialize, Serialize};
+
 use crate::columns::Table;
 use crate::media::Operation;
 use crate::npu::{Bounded, Part};
@@ -16,6 +18,8 @@ pub enum DeviceRecord {
     Untimed(Command, UntimedReason),
     /// Stored as `Untimed`, with further columns.
     Bounded(Bounded),
+    /// Submitted, and only counted. It has no other record, and [`Command::NO_SEQUENCE`].
+    Unsampled(Command, Work),
     Part(Part),
     ClockSync(ClockSync),
     Checksum(Checksum),
@@ -23,14 +27,14 @@ pub enum DeviceRecord {
 }
 
 /// The start of a call, which identifies it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Moment {
     pub thread: ThreadId,
     pub at: HostTicks,
 }
 
 /// One execution of a command.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Command {
     pub queue: QueueId,
     /// Counts the queue's commands from zero.
@@ -118,6 +122,7 @@ const CHECKSUM: u32 = 24;
 const PART: u32 = 16;
 const MEDIA_SUBMITTED: u32 = 48;
 const MEDIA_ENDED: u32 = 49;
+const UNSAMPLED: u32 = 40;
 
 /// The number of leading columns that hold spans, which differences would only make noisier.
 pub(crate) fn plain_columns(kind: u32) -> usize {
@@ -137,6 +142,13 @@ impl Moment {
 }
 
 impl Command {
+    pub const NO_SEQUENCE: u64 = u64::MAX;
+
+    /// Its sequence, if it has one.
+    pub fn place(self) -> Option<u64> {
+        (self.sequence != Self::NO_SEQUENCE).then_some(self.sequence)
+    }
+
     fn to_words(self) -> [u64; 5] {
         let Moment { thread, at } = self.submitted_by;
         [self.queue.0.into(), self.sequence, self.label.0.into(), thread.0.into(), at.0]
@@ -191,6 +203,11 @@ impl DeviceRecord {
                 put(&operation.to_words());
                 MEDIA_ENDED
             }
+            Self::Unsampled(command, work) => {
+                put(&command.to_words());
+                put(&work.to_words());
+                UNSAMPLED
+            }
             Self::Part(part) => {
                 put(&part.to_words());
                 PART
@@ -229,6 +246,9 @@ impl DeviceRecord {
             }
             MEDIA_SUBMITTED => Self::Media(Operation::from_words(take(row)?, None)),
             MEDIA_ENDED => Self::Media(Operation::from_words(take(row)?, Some(take(row)?))),
+            UNSAMPLED => {
+                Self::Unsampled(Command::from_words(take(row)?), Work::from_words(take(row)?))
+            }
             PART => Self::Part(Part::from_words(take(row)?)),
             CLOCK_SYNC => {
                 let [width, device, ticks, before, driver_host_time] = take(row)?;

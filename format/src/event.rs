@@ -73,10 +73,16 @@ pub enum Detail {
 pub struct EventBatch {
     /// Gaps and durations have been replaced by starts and ends.
     table: Table,
+    /// Calls that ended earlier are left out, as are ranges that began earlier.
+    since: HostTicks,
 }
 
 impl EventBatch {
-    pub(crate) fn decode(bytes: &[u8], detail: Detail) -> Result<Self, Malformed> {
+    pub(crate) fn decode(
+        bytes: &[u8],
+        detail: Detail,
+        since: HostTicks,
+    ) -> Result<Self, Malformed> {
         let (origin, bytes) = bytes.split_first_chunk().ok_or(Malformed("events end early"))?;
         let mut table = Table::decode(bytes, detail == Detail::Times)?;
         let mut time = u64::from_le_bytes(*origin);
@@ -88,7 +94,7 @@ impl EventBatch {
             time = gap.wrapping_add(*duration);
             *duration = time;
         }
-        Ok(Self { table })
+        Ok(Self { table, since })
     }
 
     /// Whether an event began before the one before it had ended.
@@ -99,7 +105,7 @@ impl EventBatch {
 
     /// These rows, or as many as fit in `bytes` of memory, and one at least.
     pub fn select(&self, rows: impl Iterator<Item = usize>, bytes: usize) -> Self {
-        Self { table: self.table.select(rows, bytes) }
+        Self { table: self.table.select(rows, bytes), since: self.since }
     }
 
     /// The bound on indices for [`get`](Self::get).
@@ -107,7 +113,7 @@ impl EventBatch {
         self.table.len()
     }
 
-    /// `None` for a [range](Self::range), and for a kind of event that a later release added.
+    /// `None` for a [range](Self::range), a discarded event, and a kind that a later release added.
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<Event<'_>> {
         let (shape, row) = self.table.row(index);
@@ -120,6 +126,7 @@ impl EventBatch {
             Event::Call(Call { function, start, end, status, polls, stack, arguments })
         };
         Some(match (shape.kind, plain) {
+            (CALL | POLLS | STALL, _) if end < self.since => return None,
             (CALL, &[status, ..]) => call(Some(status), None, plain.get(1)),
             (POLLS, &[status, count, total, shortest, longest, ..]) => {
                 call(Some(status), Some(Polls { count, total, shortest, longest }), None)
@@ -137,6 +144,7 @@ impl EventBatch {
     pub fn range(&self, index: usize) -> Option<RangeRow> {
         let (shape, row) = self.table.row(index);
         RangeRow::from_row(shape.kind, shape.id, &row[..shape.plain as usize])
+            .filter(|range| range.start >= self.since)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {

@@ -30,6 +30,7 @@
 #![forbid(unsafe_code)]
 
 pub mod call_stacks;
+pub mod capture;
 mod chunk;
 mod columns;
 pub mod counters;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::call_stacks::{Binary, CallStack};
+use crate::capture::{Segment, Selection};
 use crate::launcher::Rank;
 use crate::ranges::RangeName;
 use crate::ring::Checkpoint;
@@ -59,6 +60,13 @@ pub enum Note {
     Resident {
         samples: Vec<(HostTicks, u64)>,
     },
+    Selection(Selection),
+    /// Recording was paused or resumed.
+    Pause {
+        at: HostTicks,
+        is_paused: bool,
+    },
+    Segment(Segment),
     /// Something that the user must know to trust the trace.
     Problem {
         text: String,

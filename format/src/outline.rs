@@ -19,7 +19,9 @@ impl Outline {
     #[inline(always)]
     pub(crate) fn add(&mut self, record: &DeviceRecord) {
         let (from, to) = match *record {
-            DeviceRecord::Submitted(command) | DeviceRecord::Untimed(command, _) => {
+            DeviceRecord::Submitted(command)
+            | DeviceRecord::Untimed(command, _)
+            | DeviceRecord::Unsampled(command, _) => {
                 (command.submitted_by.at, command.submitted_by.at)
             }
             DeviceRecord::Finished(done) => (done.command.submitted_by.at, done.seen),

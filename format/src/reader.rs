@@ -6,6 +6,7 @@ mod definitions;
 mod recovery;
 mod rings;
 mod scan;
+mod segments;
 mod shared;
 
 use std::fs::File;
@@ -49,6 +50,8 @@ pub enum Warning {
     RingsInMemory,
     #[error("the last records of a thread are missing: {0}")]
     RingUnreadable(String),
+    #[error("all or part of its .segments folder is missing, and the records in it")]
+    SegmentsMissing,
     #[error("{0} definitions cannot be understood")]
     BadNotes(u64),
     #[error("its definitions are too large for a file of its size, and the later ones are ignored")]
@@ -59,7 +62,7 @@ pub enum Warning {
 const FREE_NOTE_BYTES: u64 = 32 << 20;
 const NOTE_BYTES_PER_FILE_BYTE: u64 = 64;
 
-/// One process's part of a trace. It keeps no file open.
+/// One process's part of a trace. It keeps no file open but a few segments.
 pub struct TraceFile {
     path: PathBuf,
     chunks: Vec<Chunk>,
@@ -76,7 +79,11 @@ pub struct Chunk {
 
 #[derive(Clone, Debug)]
 enum Place {
-    File { offset: u64 },
+    /// In the trace file, or else in that segment.
+    File {
+        offset: u64,
+        segment: Option<Arc<segments::SegmentFile>>,
+    },
     Recovered(Arc<[u8]>),
 }
 
@@ -117,7 +124,9 @@ impl TraceFile {
         check_file_header(&mut reader.file)?;
         // Rings come first: whatever a running process has moved out of them is then in the file.
         let rings = Rings::read(path);
-        let Scan { mut chunks, mut damaged, cut_off } = scan::find_chunks(&mut reader.file)?;
+        let mut scan = scan::find_chunks(&mut reader.file, None)?;
+        let segments = segments::add_chunks(path, &mut scan)?;
+        let Scan { mut chunks, mut damaged, cut_off } = scan;
         let mut definitions = Definitions::new(shared);
         let mut warnings = Vec::new();
 
@@ -128,6 +137,7 @@ impl TraceFile {
         chunks.extend(recovered);
         chunks.shrink_to_fit();
         definitions.finish();
+        warnings.extend(segments::check(&segments, &definitions));
 
         // The records of a chunk that was being written are still in their ring.
         damaged += if is_whole { 0 } else { cut_off };
@@ -164,7 +174,8 @@ impl TraceFile {
     }
 
     pub fn reader(&self) -> io::Result<ChunkReader> {
-        ChunkReader::open(&self.path)
+        let since = self.definitions.discarded_until().unwrap_or_default();
+        Ok(ChunkReader { since, ..ChunkReader::open(&self.path)? })
     }
 }
 
@@ -189,17 +200,19 @@ pub struct ChunkReader {
     file: File,
     decompressor: zstd::bulk::Decompressor<'static>,
     stored: Vec<u8>,
+    /// Some calls that ended earlier have been discarded, so all are left out.
+    since: HostTicks,
 }
 
 impl ChunkReader {
     fn open(path: &Path) -> io::Result<Self> {
         let (file, decompressor) = (open_regular(path)?, zstd::bulk::Decompressor::new()?);
-        Ok(Self { file, decompressor, stored: Vec::new() })
+        Ok(Self { file, decompressor, stored: Vec::new(), since: HostTicks(0) })
     }
 
     pub fn events(&mut self, chunk: &Chunk, detail: Detail) -> io::Result<EventBatch> {
         match self.section(chunk, chunk::EVENTS)? {
-            Some(bytes) => Ok(EventBatch::decode(&bytes, detail)?),
+            Some(bytes) => Ok(EventBatch::decode(&bytes, detail, self.since)?),
             None => Ok(EventBatch::default()),
         }
     }
@@ -246,9 +259,13 @@ impl ChunkReader {
             if section.kind == kind {
                 let stored = match &chunk.place {
                     Place::Recovered(bytes) => &bytes[start..start + size],
-                    Place::File { offset } => {
+                    Place::File { offset, segment } => {
                         self.stored.resize(size, 0);
-                        read_at(&mut self.file, offset + start as u64, &mut self.stored)?;
+                        let at = offset + start as u64;
+                        match segment {
+                            Some(segment) => segment.read_at(at, &mut self.stored)?,
+                            None => read_at(&mut self.file, at, &mut self.stored)?,
+                        }
                         &self.stored
                     }
                 };

@@ -124,6 +124,17 @@ pub fn count(words: &[u64], starts_within: usize, lost: &mut [u64; 2]) -> Result
     Ok(used)
 }
 
+/// Those among whole records.
+pub fn device_records(mut words: &[u64]) -> impl Iterator<Item = crate::DeviceRecord> {
+    let records = std::iter::from_fn(move || {
+        let (header, body, rest) = split_first(words)?;
+        words = rest;
+        Some((header, body))
+    });
+    let rows = records.filter(|(header, _)| header.is(Tag::Device));
+    rows.filter_map(|(header, row)| crate::DeviceRecord::from_row(header.payload(), row))
+}
+
 pub(crate) const CUT_SHORT: Malformed = Malformed("a ring record is cut short");
 
 /// Splits off the first record: its header, the words after the header, and what follows it.

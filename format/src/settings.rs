@@ -6,8 +6,11 @@ mod values;
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::time::Duration;
 
-pub use values::{Api, Choice, FunctionGlobs, FunctionNames, Globs, Value, Via, nearest};
+pub use values::{
+    Api, Choice, DeviceTiming, FunctionGlobs, FunctionNames, Globs, Size, Value, Via, nearest,
+};
 
 use crate::folder::RUN_VARIABLE;
 
@@ -53,8 +56,8 @@ settings! {
     /// Sample frequency, throttling, power, temperature, memory and engine load
     sysman: bool,
     /// The time between samples [default: 10ms for metrics, 100ms for sysman]
-    counter_period: Option<std::time::Duration>,
-    /// Record only the calls of these APIs: opencl, level-zero, npu
+    counter_period: Option<Duration>,
+    /// Record only the calls of these APIs: opencl, level-zero, npu, media
     api: Vec<Api>,
     /// Leave out the calls of these APIs
     exclude_api: Vec<Api>,
@@ -62,8 +65,26 @@ settings! {
     function: FunctionGlobs,
     /// Leave out the calls of these functions
     exclude_function: FunctionGlobs,
+    /// Record only the kernels and NPU graphs of these names. Copies and calls are still recorded
+    kernel: Globs,
+    /// Leave out the kernels and NPU graphs of these names
+    exclude_kernel: Globs,
+    /// Time all device commands (the default), one in N of each kernel, or none
+    device_timing: DeviceTiming,
+    /// Record nothing until the program or `xputrace resume` asks for it
+    start_paused: bool,
+    /// Start paused, and resume after this time, such as 30s or 5m
+    delay: Option<Duration>,
+    /// Pause each time that recording has gone on for this long
+    duration: Option<Duration>,
+    /// Keep only this much time before the latest activity, as a flight recorder does
+    keep_time: Option<Duration>,
+    /// Keep only this much of each process's latest records, such as 200MB
+    keep_size: Option<Size>,
 }
 
+/// When the run began, in nanoseconds since 1970, if a delay or duration counts from then.
+pub const START_VARIABLE: &str = "XPUTRACE_RUN_START";
 /// Tells `xputrace.h` where the library is, if it is not preloaded.
 pub const LIBRARY_VARIABLE: &str = "XPUTRACE_LIBRARY";
 /// Names the library that collects ITT's tasks.
@@ -72,7 +93,7 @@ pub const ITT_VARIABLE: &str = "INTEL_LIBITTNOTIFY64";
 const PREFIX: &str = "XPUTRACE_";
 /// Variables with our prefix that are not settings. A `*` ends a prefix.
 const OTHER_VARIABLES: &[&str] =
-    &[RUN_VARIABLE, LIBRARY_VARIABLE, "XPUTRACE_PERFETTO_UI", "XPUTRACE_TEST_*"];
+    &[RUN_VARIABLE, START_VARIABLE, LIBRARY_VARIABLE, "XPUTRACE_PERFETTO_UI", "XPUTRACE_TEST_*"];
 
 /// A line of the table.
 pub struct Setting {
@@ -103,6 +124,20 @@ pub fn variable(name: &str) -> String {
 }
 
 impl Settings {
+    pub fn admits_api(&self, api: Api) -> bool {
+        (self.api.is_empty() || self.api.contains(&api)) && !self.exclude_api.contains(&api)
+    }
+
+    pub fn admits_function(&self, api: Api, name: &str) -> bool {
+        let (only, not) = (&self.function.0, &self.exclude_function.0);
+        self.admits_api(api) && (only.is_empty() || only.matches(name)) && !not.matches(name)
+    }
+
+    pub fn admits_kernel(&self, name: &str) -> bool {
+        (self.kernel.is_empty() || self.kernel.matches_kernel(name))
+            && !self.exclude_kernel.matches_kernel(name)
+    }
+
     /// Takes our variables out of `variables`; an empty one counts as unset. Returns a sentence for
     /// each that is mistyped, which changes nothing.
     pub fn read(

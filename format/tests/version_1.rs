@@ -77,6 +77,7 @@ fn it_has_each_kind_of_device_record() {
         }
         DeviceRecord::Untimed(_, reason) => format!("{reason:?}"),
         DeviceRecord::Bounded(bounded) => format!("by {}", bounded.seen.0),
+        DeviceRecord::Unsampled(_, work) => format!("unsampled {}", work.bytes),
         DeviceRecord::Part(part) => format!("{:?} {}", part.kind, part.duration_ns),
         DeviceRecord::Checksum(sum) => format!("{} bytes {:?}", sum.bytes, sum.hash),
         DeviceRecord::Media(operation) => format!("{:?}", operation.stream.kind),

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "../../include/xputrace.h"
 #include "npu_client.h"
 #include "scenarios.h"
 
@@ -72,6 +73,16 @@ static void compiled(void) {
     MUST(INVOKE(table[GET_BLOB], graph, &size, blob));
     FILE *file = fopen("blob", "w");
     MUST(fwrite(blob, 1, size, file) != size || fclose(file));
+    unload(list);
+}
+
+// All is made and run five times before recording is resumed.
+static void resumed(void) {
+    load(model_desc(MODEL));
+    ze_command_list_handle_t list = run_times(5, NULL);
+    xputrace_resume();
+    for (int i = 0; i < 42; i++)
+        run_list(queue, list);
     unload(list);
 }
 
@@ -292,4 +303,4 @@ MAIN_OF(SCENARIO(compiled), SCENARIO(from_blob), SCENARIO(profiled), SCENARIO(mu
         SCENARIO(with_events), SCENARIO(immediate), SCENARIO(overlapping), SCENARIO(beside_gpu),
         SCENARIO(by_new_slots), SCENARIO(refused), SCENARIO(mutated_once),
         SCENARIO(initialized_after_id), SCENARIO(synchronous), SCENARIO(with_other_options),
-        SCENARIO(two_graphs), SCENARIO(hangs), SCENARIO(long_immediate))
+        SCENARIO(two_graphs), SCENARIO(hangs), SCENARIO(long_immediate), SCENARIO(resumed))

@@ -9,6 +9,7 @@ pub mod lib_path;
 pub mod manual;
 pub mod metrics;
 pub mod open;
+pub mod pause;
 pub mod print;
 pub mod record;
 pub mod summary;
@@ -27,6 +28,9 @@ use crate::text::say;
 fn with_trace<T>(path: &Path, read: impl FnOnce(&Trace) -> Result<T>) -> Result<T> {
     let trace = Trace::open(path)?;
     let outcome = read(&trace);
+    for omission in trace.untold_omissions() {
+        say(format_args!("note: {omission}"));
+    }
     for warning in trace.warnings() {
         say(format_args!("warning: {warning}"));
     }

@@ -32,6 +32,10 @@ enum Command {
     Top(top::Options),
     /// List the groups of hardware counters, or say why there are none
     Metrics(metrics::Options),
+    /// Have a running program stop recording
+    Pause(pause::Options),
+    /// Have it record again
+    Resume(pause::Options),
     /// Print the path of libtrace.so, for LD_PRELOAD
     LibPath,
     /// Print xputrace.h, with which a program names its own ranges
@@ -74,6 +78,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Compare(options) => return compare::run(&options),
         Command::Top(options) => top::run(&options)?,
         Command::Metrics(options) => metrics::run(&options)?,
+        Command::Pause(options) => pause::run(&options, true)?,
+        Command::Resume(options) => pause::run(&options, false)?,
         Command::LibPath => lib_path::run()?,
         Command::Header => header::run()?,
         Command::Completions { shell } => manual::completions(Command::command(), shell)?,

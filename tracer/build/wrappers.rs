@@ -88,16 +88,28 @@ impl Wrapper<'_> {
         let (name, params, arguments) =
             (&function.name, parameters(function, |ty| register(table, ty)), arguments(function));
         let first = hooks::listed(crate::metrics::FIRST, function).unwrap_or_default();
-        self.before += &hooks::before(table, function);
+        let hooks_before = hooks::before(table, function);
+        self.before += &hooks_before;
         let call = hooks::call(table, function, &format!("real({arguments})"), &status);
         let (after, before, contents) =
             (hooks::after(table, function), &self.before, &self.contents);
+        let hooks = format!("{hooks_before}{call}{after}");
+        let bypass = match (function.role, function.api) {
+            _ if hooks == format!("real({arguments})") => "gate.is_shut()",
+            (Role::Wait | Role::Poll, Api::OpenCl | Api::LevelZero) => "gate.is_at_rest()",
+            _ => "false",
+        };
+        let needs_time = hooks.contains("context,") || hooks.contains("(context");
         format!(
             "#[inline(never)]
             pub unsafe extern \"C-unwind\" fn {name}({params} next: &'static Dispatch) -> u64 {{ unsafe {{
                 let real = next.function({id});
                 {first}
-                let call = Call::enter({id}, [{entry}]);
+                let gate = Gate::of({id});
+                if gate != Gate::OPEN && {bypass} && let Some(real) = real {{
+                    return transmute::<_, unsafe extern \"C-unwind\" fn({params}) -> u64>(real)({arguments});
+                }}
+                let call = Call::enter_by(gate, {id}, [{entry}], {needs_time});
                 let context = Context {{ next, function: {id}, call, route: None }};
                 {before}
                 let result: u64 = match real {{

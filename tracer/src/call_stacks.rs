@@ -11,7 +11,6 @@ use xputrace_format::note::Note;
 use xputrace_format::{BinaryId, StackId};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::calls::{self, FUNCTION_COUNT};
 use crate::os::{forks, modules, unwind};
 use crate::recorder::record_note;
 use crate::session::Session;
@@ -35,22 +34,10 @@ struct Known {
     binaries: HashMap<Binary, BinaryId>,
 }
 
-static IS_WANTED: [AtomicBool; FUNCTION_COUNT] = [const { AtomicBool::new(false) }; FUNCTION_COUNT];
-
 pub(crate) fn read_setting() {
-    let globs = &crate::settings().stacks.0;
-    if globs.is_empty() {
-        return;
+    if !crate::settings().stacks.0.is_empty() {
+        forks::watch();
     }
-    forks::watch();
-    for (function, is_wanted) in IS_WANTED.iter().enumerate() {
-        is_wanted.store(globs.matches(&calls::name(function).to_string_lossy()), Relaxed);
-    }
-}
-
-#[inline(always)]
-pub(crate) fn is_wanted(function: u32) -> bool {
-    IS_WANTED[function as usize].load(Relaxed)
 }
 
 /// The stack of the program's current call.

@@ -22,6 +22,7 @@ mod generated {
 
     use super::{ByValue, Context};
     use crate::capture::{self, Capture};
+    use crate::control::gate::Gate;
     use crate::layout::{Field, Layout, Length, Pointee, Struct};
     use crate::metrics;
     use crate::recorder::Call;

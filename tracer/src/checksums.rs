@@ -14,6 +14,7 @@ use xputrace_format::{Checksum, DeviceRecord, HostTicks, Moment, ThreadId};
 
 pub(crate) use self::area::Area;
 use crate::calls::Context;
+use crate::control::gate;
 use crate::guard::guarded;
 use crate::recorder::record_device;
 use crate::session::Session;
@@ -59,6 +60,11 @@ pub(crate) fn are_on() -> bool {
     IS_ON.load(Relaxed)
 }
 
+/// Its end would never be seen.
+fn is_left_out(context: Context) -> bool {
+    context.call.is_paused || !crate::settings().admits_api(gate::api_of(context.function))
+}
+
 fn key(call: Moment) -> Key {
     (call.at, call.thread)
 }
@@ -89,6 +95,9 @@ impl Targets {
 /// Before a copy or a read.
 #[cold]
 pub(crate) fn expect(context: Context, area: impl FnOnce() -> Area) {
+    if is_left_out(context) {
+        return;
+    }
     let is_on_host = |kind| matches!(kind, MemoryKind::Plain | MemoryKind::Host);
     if context.route.is_some_and(|route| !is_on_host(route.to) || route.from == MemoryKind::Plain) {
         return;
@@ -103,6 +112,9 @@ pub(crate) fn expect(context: Context, area: impl FnOnce() -> Area) {
 /// Before a map for reading that does not block.
 #[cold]
 pub(crate) fn expect_map(context: Context) {
+    if is_left_out(context) {
+        return;
+    }
     with_targets(|targets| targets.add(key(context.call.moment()), Target::Mapping));
 }
 
@@ -127,6 +139,9 @@ pub(crate) fn distrust_awaited() {
 /// bytes of a map that has ended.
 #[cold]
 pub(crate) fn mapped(context: Context, area: impl FnOnce() -> Area) {
+    if is_left_out(context) {
+        return;
+    }
     let (key, area) = (key(context.call.moment()), guarded(area).unwrap_or_default());
     let has_ended = with_targets(|targets| match targets.all.remove(&key) {
         Some(Target::Mapping) => {

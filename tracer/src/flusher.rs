@@ -13,6 +13,7 @@ use xputrace_format::note::Note;
 use xputrace_format::ring::CHUNK_WORDS;
 use xputrace_format::{Encoder, HostTicks, Origin};
 
+use crate::control::gate;
 use crate::guard;
 use crate::os::{clock, process, threads};
 use crate::output::Output;
@@ -167,7 +168,11 @@ impl Flusher {
                 self.start_sync(session)?;
             }
             let age = session.started.elapsed();
-            let until_sample = self.resident.lock().sample(age);
+            let until_look = session.control.watch(age, session.rings.are_durable());
+            if let Some(note) = session.control.take_change() {
+                self.output()?.write_notes(&mut tools.encoder, &[note])?;
+            }
+            let until_sample = self.resident.lock().sample(age).min(until_look);
             if age >= next_pair {
                 next_pair = age + (age * 8).min(CLOCK_PERIOD);
                 let mut output = self.output()?;
@@ -178,6 +183,8 @@ impl Flusher {
             if is_idle {
                 // A thread that took a ring meanwhile either sees no worker, or is seen here.
                 self.workers.fetch_sub(1, SeqCst);
+                // Without this, a thread that is not being recorded would never start another.
+                gate::unset_all();
                 if session.rings.in_use() == 0 || !self.claim_worker(1) {
                     break;
                 }

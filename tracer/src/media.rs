@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 
 pub(crate) use xputrace_format::media::Kind;
 use xputrace_format::media::{End, Frames, Operation, Outcome, Stream, status};
-use xputrace_format::{DeviceRecord, HostTicks};
+use xputrace_format::settings::Api;
+use xputrace_format::{DeviceRecord, HostTicks, Moment};
 
 use crate::calls::Context;
 use crate::guard::guarded;
@@ -123,6 +124,7 @@ impl Submission {
             }
             surfaces::frames_of_surface(self.output)
         };
+        let is_wanted = !context.call.is_paused && crate::settings().admits_api(Api::Media);
         let operation = with_state(|state| {
             let session = state.session(session);
             let configured = session.configured.get(&self.kind).copied().unwrap_or_default();
@@ -132,13 +134,17 @@ impl Submission {
                 sync_point.map(|sync_point| Key::SyncPoint(session.scheduler, sync_point)),
                 made.map(|_| Key::Surface(self.output)),
             ];
-            let (sequence, submitted_by) = (state.operation_count, context.call.moment());
+            // One that is left out has no call. It is followed all the same, as a link in a chain.
+            let submitted_by = if is_wanted { context.call.moment() } else { Moment::default() };
+            let sequence = state.operation_count;
             let operation = Operation { stream, sequence, submitted_by, end: None };
             state.operation_count += 1;
             state.pending.add(operation, keys, Key::Surface(self.input));
             operation
         });
-        operation.inspect(|&operation| record_device(&DeviceRecord::Media(operation)));
+        operation
+            .filter(|_| is_wanted)
+            .inspect(|&operation| record_device(&DeviceRecord::Media(operation)));
     }
 }
 
@@ -194,6 +200,7 @@ pub(crate) fn waited(context: Context, awaited: Option<Chain>, result: i32, tick
         for (place, link) in chain.iter().enumerate().rev() {
             if let Some(&outcome) = outcomes.get(place.min(1))
                 && let Some(operation) = with_state(|state| state.pending.end(link)).flatten()
+                && operation.submitted_by != Moment::default()
             {
                 let end = Some(End { outcome, seen_by, at });
                 record_device(&DeviceRecord::Media(Operation { end, ..operation }));

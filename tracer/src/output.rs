@@ -1,5 +1,7 @@
 //! The trace file: choosing its folder, and appending chunks.
 
+mod flight;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +13,7 @@ use xputrace_format::{Encoder, FunctionId, Origin, file_header, folder};
 use crate::calls;
 use crate::os::files::{self, PrivateFile};
 use crate::os::process;
+use flight::Flight;
 
 /// How much is written between looks at the free space.
 const SPACE_CHECK_BYTES: u64 = 1 << 20;
@@ -21,10 +24,9 @@ const MAX_REPEATED_BYTES: usize = 8 << 20;
 const LAST_WORDS_BYTES: u64 = 16 << 10;
 
 pub(crate) struct Output {
-    file: PrivateFile,
-    size: u64,
-    synced_size: u64,
-    space_checked_until: u64,
+    file: Appender,
+    /// If it is there, it takes all but definitions.
+    flight: Option<Flight>,
     chunk: Vec<u8>,
     /// For each line of the call table, whether the file has it.
     described: Vec<bool>,
@@ -41,14 +43,13 @@ impl Output {
                 continue;
             }
             files::create_private_folder(&candidate)?;
-            let mut file = PrivateFile::create(candidate.join(&name))?;
+            let file = Appender::create(candidate.join(&name))?;
             // Of two runs that start at once, at least one sees the other here.
-            let outcome = folder::holds_another_run(&candidate, run)
-                .and_then(|taken| file.write_at(&file_header(), 0).map(|()| taken));
+            let outcome = folder::holds_another_run(&candidate, run);
             if let Ok(false) = outcome {
                 return Ok(Self::after_header(file));
             }
-            file.remove();
+            file.file.remove();
             outcome?;
         }
         Err(io::ErrorKind::AlreadyExists.into())
@@ -58,22 +59,13 @@ impl Output {
     pub fn create_for_rank(claimed: &Path, run: &str, rank: Option<u32>) -> io::Result<Self> {
         let name = folder::new_file_name(&process::host_name(), std::process::id(), run);
         let prefix = rank.map_or(String::new(), |rank| format!("{RANK_PREFIX}{rank}-"));
-        let mut file = PrivateFile::create(claimed.join(prefix + &name))?;
-        match file.write_at(&file_header(), 0) {
-            Ok(()) => Ok(Self::after_header(file)),
-            Err(error) => {
-                file.remove();
-                Err(error)
-            }
-        }
+        Appender::create(claimed.join(prefix + &name)).map(Self::after_header)
     }
 
-    fn after_header(file: PrivateFile) -> Self {
+    fn after_header(file: Appender) -> Self {
         Self {
             file,
-            size: file_header().len() as u64,
-            synced_size: 0,
-            space_checked_until: 0,
+            flight: None,
             chunk: Vec::new(),
             described: vec![false; calls::LINES.len()],
             notes: Vec::new(),
@@ -82,21 +74,26 @@ impl Output {
     }
 
     pub fn path(&self) -> PathBuf {
-        self.file.path().to_owned()
+        self.file.file.path().to_owned()
     }
 
     pub fn suits_shared_mappings(&mut self) -> bool {
-        self.file.file_system().is_ok_and(|file_system| file_system.suits_shared_mappings)
+        self.file.file.file_system().is_ok_and(|file_system| file_system.suits_shared_mappings)
     }
 
     pub fn discard(self) {
-        self.file.remove();
+        self.file.file.remove();
+    }
+
+    /// From now on, old records make way for new ones.
+    pub fn start_flight_recorder(&mut self) -> io::Result<()> {
+        Flight::begin(&self.path()).map(|flight| self.flight = Some(flight))
     }
 
     /// Writes a chunk of notes alone.
     pub fn write_notes(&mut self, encoder: &mut Encoder, notes: &[Note]) -> io::Result<()> {
         notes.iter().for_each(|note| encoder.add_note(note));
-        self.remember(encoder.note_lines());
+        self.remember(encoder.note_lines())?;
         self.write_own_chunk(encoder)
     }
 
@@ -107,21 +104,28 @@ impl Output {
         ring: u32,
         checkpoint: Checkpoint,
     ) -> io::Result<()> {
-        encoder.add_note(&Note::Checkpoint { ring, checkpoint });
+        let note = Note::Checkpoint { ring, checkpoint };
+        encoder.add_note(&note);
+        self.flight.as_mut().map(|flight| flight.checkpoints.insert(ring, note));
         self.write_own_chunk(encoder)
     }
 
-    /// Writes a small chunk into the room that [`append`](Self::append) leaves.
+    /// Writes a small chunk into the room that [`Appender::append`] leaves.
     pub fn write_last_words(&mut self, encoder: &mut Encoder, origin: Origin) -> io::Result<()> {
         let mut chunk = Vec::new();
         encoder.finish_chunk(origin, &mut chunk)?;
-        self.write(&chunk)
+        self.flight.as_mut().map_or(&mut self.file, Flight::newest).write(&chunk)
     }
 
     /// `None` if nothing has been written since the last.
     pub fn syncer(&mut self) -> io::Result<Option<impl FnOnce() -> io::Result<()> + use<>>> {
-        let has_grown = std::mem::replace(&mut self.synced_size, self.size) < self.size;
-        has_grown.then(|| self.file.syncer()).transpose()
+        let mut syncers = Vec::new();
+        for file in self.flight.iter_mut().flat_map(Flight::files).chain([&mut self.file]) {
+            if std::mem::replace(&mut file.synced_size, file.size) < file.size {
+                syncers.push(file.file.syncer()?);
+            }
+        }
+        Ok((!syncers.is_empty()).then_some(|| syncers.into_iter().try_for_each(|sync| sync())))
     }
 
     /// Writes the definitions that `functions` need and the file lacks, and keeps `note_lines`.
@@ -132,36 +136,82 @@ impl Output {
         functions: &[FunctionId],
         note_lines: &[u8],
     ) -> io::Result<()> {
-        self.remember(note_lines);
+        self.remember(note_lines)?;
         let mut notes = Vec::new();
         for &function in functions {
             calls::describe(function, &mut self.described, &mut notes);
         }
         self.write_notes(encoder, &notes).inspect_err(|_| self.described.fill(false))?;
-        if self.size - self.notes_repeated_at > REPEAT_BYTES.max(16 * self.notes.len() as u64) {
-            self.notes_repeated_at = self.size;
+        let period = REPEAT_BYTES.max(16 * self.notes.len() as u64);
+        if self.file.size - self.notes_repeated_at > period && self.flight.is_none() {
+            self.notes_repeated_at = self.file.size;
             encoder.add_note_lines(&self.notes);
             self.write_own_chunk(encoder)?;
         }
         Ok(())
     }
 
-    fn remember(&mut self, note_lines: &[u8]) {
-        if self.notes.len() + note_lines.len() <= MAX_REPEATED_BYTES {
+    fn remember(&mut self, note_lines: &[u8]) -> io::Result<()> {
+        if let Some(flight) = &mut self.flight {
+            self.file.append(&flight.lasting(note_lines)?)?;
+        } else if self.notes.len() + note_lines.len() <= MAX_REPEATED_BYTES {
             self.notes.extend(note_lines);
         }
+        Ok(())
     }
 
     fn write_own_chunk(&mut self, encoder: &mut Encoder) -> io::Result<()> {
         let mut chunk = std::mem::take(&mut self.chunk);
         chunk.clear();
-        let outcome =
-            encoder.finish_chunk(Origin::default(), &mut chunk).and_then(|()| self.append(&chunk));
+        let outcome = encoder.finish_chunk(Origin::default(), &mut chunk).and_then(|()| {
+            match &mut self.flight {
+                Some(flight) if !chunk.is_empty() => {
+                    flight.make_room(chunk.len() as u64, false)?.append(&chunk)
+                }
+                _ => self.file.append(&chunk),
+            }
+        });
         self.chunk = chunk;
         outcome
     }
 
-    pub fn append(&mut self, chunk: &[u8]) -> io::Result<()> {
+    /// The chunk that was made of a ring's `records`.
+    pub fn append(
+        &mut self,
+        chunk: &[u8],
+        origin: Origin,
+        records: &[u64],
+        has_calls: bool,
+    ) -> io::Result<()> {
+        let Some(flight) = &mut self.flight else {
+            return self.file.append(chunk);
+        };
+        let has_commands = flight.follow(records);
+        flight.make_room(chunk.len() as u64, has_calls || has_commands)?.append(chunk)?;
+        flight.note_filed(origin);
+        Ok(())
+    }
+}
+
+/// A file of chunks.
+struct Appender {
+    file: PrivateFile,
+    size: u64,
+    synced_size: u64,
+    space_checked_until: u64,
+}
+
+impl Appender {
+    fn create(path: PathBuf) -> io::Result<Self> {
+        let mut file = PrivateFile::create(path)?;
+        if let Err(error) = file.write_at(&file_header(), 0) {
+            file.remove();
+            return Err(error);
+        }
+        Ok(Self { file, size: file_header().len() as u64, synced_size: 0, space_checked_until: 0 })
+    }
+
+    fn append(&mut self, chunk: &[u8]) -> io::Result<()> {
         if chunk.is_empty() {
             return Ok(());
         }

@@ -8,9 +8,10 @@ use xputrace_format::note::Note;
 use xputrace_format::record::{Header, MAX_RECORD_WORDS, Tag};
 use xputrace_format::ring::CAPACITY_WORDS;
 use xputrace_format::words::{Count, word_of};
-use xputrace_format::{DeviceRecord, HostTicks, Moment, ThreadId};
+use xputrace_format::{DeviceRecord, HostTicks, Moment, StackId, ThreadId};
 
 use crate::capture::Capture;
+use crate::control::gate::Gate;
 use crate::guard::guarded;
 use crate::os::{clock, memory, threads};
 use crate::ring::{Ring, Writer};
@@ -43,40 +44,54 @@ enum Counted {
     Already,
 }
 
-/// A call whose entry has been recorded, or dropped.
+/// A call whose entry has been recorded, dropped or left out.
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
     writer: Option<&'static Writer>,
+    /// Zero if it is left out, and no hook asks for it.
     start: HostTicks,
+    /// The work that it submits is left out too.
+    pub is_paused: bool,
 }
 
 impl Call {
-    /// The entry is in the ring before the driver is called, so a crash or hang shows it.
     #[inline(always)]
     pub fn enter<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
-        match crate::call_stacks::is_wanted(function) {
-            true => Self::enter_with_stack(function, arguments),
-            false => Self::enter_plainly(function, arguments),
-        }
+        Self::enter_by(Gate::of(function), function, arguments, false)
     }
 
-    /// The stack is walked first, so that the call's time does not include that.
-    #[cold]
-    #[inline(never)]
-    fn enter_with_stack<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
-        let stack = (!crate::is_paused()).then(crate::call_stacks::capture).flatten();
-        let call = Self::enter_plainly(function, arguments);
-        if let Some((stack, writer)) = stack.zip(call.writer.and_then(|_| room_for_uncounted())) {
-            append(writer, Tag::Stack, stack.0, &[]);
+    /// The entry is in the ring before the driver is called, so a crash or hang shows it.
+    #[inline(always)]
+    pub fn enter_by<const N: usize>(
+        gate: Gate,
+        function: u32,
+        arguments: [u64; N],
+        needs_time: bool,
+    ) -> Self {
+        if gate == Gate::OPEN {
+            let writer = with_room(own_writer(), Counted::AsCall);
+            Self::begin(writer, clock::cycles(), function, arguments)
+        } else if gate.is_shut() && !needs_time {
+            Self { writer: None, start: HostTicks(0), is_paused: gate == Gate::PAUSED }
+        } else {
+            let (gate, stack) = pass_slowly(function);
+            if gate.is_shut() {
+                return Self { writer: None, start: clock::now(), is_paused: gate == Gate::PAUSED };
+            }
+            let writer = with_room(own_writer(), Counted::AsCall);
+            let call = Self::begin(writer, clock::now(), function, arguments);
+            stack.filter(|_| writer.is_some()).inspect(|&stack| append_stack(stack));
+            call
         }
-        call
     }
 
     #[inline(always)]
-    fn enter_plainly<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
-        let writer =
-            if crate::is_paused() { None } else { with_room(own_writer(), Counted::AsCall) };
-        let start = clock::now();
+    fn begin<const N: usize>(
+        writer: Option<&'static Writer>,
+        start: HostTicks,
+        function: u32,
+        arguments: [u64; N],
+    ) -> Self {
         if let Some(writer) = writer {
             let record = writer.next_record();
             // SAFETY: the writer has room.
@@ -87,7 +102,7 @@ impl Call {
                 writer.publish(N + 2);
             }
         }
-        Self { writer, start }
+        Self { writer, start, is_paused: false }
     }
 
     /// Records the end, and whatever `contents` stores. Returns how many ticks the call took.
@@ -99,6 +114,9 @@ impl Call {
         status: u32,
         contents: impl FnOnce(&mut Capture),
     ) -> u64 {
+        if self.writer.is_none() && self.start.0 == 0 {
+            return 0;
+        }
         let end = clock::now();
         if let Some(writer) =
             self.writer.and_then(|writer| with_room(Some(writer), Counted::Already))
@@ -138,6 +156,28 @@ impl Call {
     }
 }
 
+/// Gives the function's gate once it is set, and this thread has an id and a flusher. A stack is
+/// walked here, so that the call's time does not include that.
+#[cold]
+#[inline(never)]
+fn pass_slowly(function: u32) -> (Gate, Option<StackId>) {
+    with_room(own_writer(), Counted::Already);
+    if Gate::of(function) == Gate::UNSET {
+        guarded(|| Session::existing().map(|session| session.control.set_gates()));
+    }
+    match Gate::of(function) {
+        Gate::UNSET if crate::is_paused() => (Gate::PAUSED, None),
+        Gate::OPEN_WITH_STACK => (Gate::OPEN_WITH_STACK, crate::call_stacks::capture()),
+        gate => (gate, None),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn append_stack(stack: StackId) {
+    room_for_uncounted().inspect(|writer| append(writer, Tag::Stack, stack.0, &[]));
+}
+
 #[inline]
 pub(crate) fn record_device(record: &DeviceRecord) {
     if crate::checksums::are_on() {
@@ -169,6 +209,9 @@ pub(crate) fn thread() -> ThreadId {
 }
 
 pub(crate) fn record_counters(row: &xputrace_format::counters::Row) {
+    if crate::is_paused() {
+        return;
+    }
     if let Some(writer) = with_room(own_writer(), Counted::AsDeviceRecord) {
         let (kind, words) = row.to_words();
         append(writer, Tag::Device, kind, &words);

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::*};
 use std::time::{Duration, Instant};
 
+use xputrace_format::capture::Selection;
 use xputrace_format::launcher::{self, Rank};
 use xputrace_format::note::{ClockPair, Note, Process};
 use xputrace_format::run::{self, Run};
@@ -15,6 +16,7 @@ use xputrace_format::{Encoder, folder};
 
 use crate::call_stacks::{self, CallStacks};
 use crate::checksums::{self, Checksums};
+use crate::control::{self, Control};
 use crate::disk::Disk;
 use crate::facts::Facts;
 use crate::flusher::{Flusher, LOSS_WINDOW};
@@ -29,6 +31,7 @@ use crate::timing::Timing;
 
 pub(crate) struct Session {
     pub started: Instant,
+    pub control: Control,
     pub disk: Disk,
     pub rings: Rings,
     pub flusher: Flusher,
@@ -91,6 +94,7 @@ fn settings() -> &'static Settings {
         crate::os::threads::watch_main();
         checksums::read_setting();
         call_stacks::read_setting();
+        control::read_settings();
         let given = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let named = crate::settings().output.clone();
         let rank = Rank::of_this_process();
@@ -167,6 +171,7 @@ impl Session {
         let (started, first_pair) = (Instant::now(), clock::pair());
         let session = &*Box::leak(Box::new(Self {
             started,
+            control: Control::default(),
             disk: Disk::default(),
             rings: Rings::new().inspect_err(complain).ok()?,
             flusher: Flusher::default(),
@@ -212,15 +217,22 @@ impl Session {
         }
         process.loss_window_ms =
             (!self.rings.are_durable()).then_some(LOSS_WINDOW.as_millis() as u32);
-        let notes = [Note::Process(process), Note::Clock(first_pair), Note::Clock(clock::pair())];
-        let notes = Vec::from_iter(notes.into_iter().chain(calendar_error()));
-        if let Err(error) =
-            Encoder::new().and_then(|mut encoder| output.write_notes(&mut encoder, &notes))
+        let mut notes =
+            vec![Note::Process(process), Note::Clock(first_pair), Note::Clock(clock::pair())];
+        notes.extend(calendar_error());
+        let selection = Selection::of(crate::settings());
+        let has_segments = selection.has_segments;
+        notes.extend((selection != Selection::default()).then_some(Note::Selection(selection)));
+        let written =
+            Encoder::new().and_then(|mut encoder| output.write_notes(&mut encoder, &notes));
+        if let Err(error) = written
+            .and_then(|()| if has_segments { output.start_flight_recorder() } else { Ok(()) })
         {
             self.rings.remove_file();
             output.discard();
             return Err(error);
         }
+        self.control.begin(&path);
         self.facts.dump.place_beside(&path);
         announce(folder, &path);
         Ok(output)

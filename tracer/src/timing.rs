@@ -9,6 +9,7 @@ use xputrace_format::note::{Category, Device, Label, Note, Queue};
 use xputrace_format::{DeviceId, LabelId, QueueId};
 
 use crate::calls::{self, FUNCTION_COUNT};
+use crate::control::selection::Selector;
 use crate::guard::guarded;
 use crate::os::{process, threads};
 use crate::recorder::record_note;
@@ -106,6 +107,7 @@ pub(crate) struct Timing {
     pub opencl: opencl::State,
     pub level_zero: Lock<level_zero::State>,
     pub npu: Lock<npu::State>,
+    pub selector: Selector,
     labels: Lock<FxHashMap<Label, LabelId>>,
     /// Zero until the function has made a command.
     function_labels: [AtomicU32; FUNCTION_COUNT],
@@ -123,6 +125,7 @@ impl Default for Timing {
             opencl: opencl::State::default(),
             level_zero: Lock::default(),
             npu: Lock::default(),
+            selector: Selector::default(),
             labels: Lock::default(),
             function_labels: [const { AtomicU32::new(0) }; FUNCTION_COUNT],
             devices: AtomicU32::new(0),
@@ -170,6 +173,7 @@ impl Timing {
         let mut labels = self.labels.lock();
         let id = LabelId(labels.len() as u32 + 1);
         *labels.entry(label).or_insert_with_key(|label| {
+            self.selector.add(label);
             record_note(&Note::Label(Label { id, ..label.clone() }));
             id
         })
@@ -193,6 +197,12 @@ impl Timing {
             }
             id => LabelId(id),
         }
+    }
+
+    /// False from a second after the last command was collected.
+    #[inline(always)]
+    pub fn may_have_work(&self) -> bool {
+        self.collector_runs.load(Relaxed) || npu::runs::HAS_PARKED.load(Relaxed) || is_exiting()
     }
 
     /// To be called after a command has been put, under a lock, where `collect` finds it.

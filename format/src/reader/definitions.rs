@@ -7,6 +7,7 @@ use super::shared::{SharedEntries, SharedEntry};
 use super::{HostClock, Schema};
 use crate::CounterSetId;
 use crate::call_stacks::{Binary, CallStack};
+use crate::capture::{Segment, Selection};
 use crate::counters::CounterSet;
 use crate::note::{
     CalendarError, ClockPair, Device, Label, Library, Loader, Module, Note, Process, Queue,
@@ -43,6 +44,11 @@ pub struct Definitions {
     pub graph_initializations: BTreeSet<npu::Initialization>,
     /// Bytes of private resident memory. Of a rank that ran for long, the most in each stretch.
     pub resident: BTreeMap<HostTicks, u64>,
+    pub selection: Selection,
+    /// When recording was paused, and when it was resumed.
+    pub pauses: BTreeMap<HostTicks, bool>,
+    /// Those that the flight recorder has kept, by number.
+    pub segments: BTreeMap<u64, Segment>,
     pub problems: BTreeSet<String>,
     /// When the process exited. `None` if it was killed, ran another program, or still runs.
     pub end: Option<HostTicks>,
@@ -62,6 +68,11 @@ const MAX_SAMPLES_OF_RANK: usize = 512;
 impl Definitions {
     pub(super) fn new(shared: &SharedEntries) -> Self {
         Self { shared: shared.clone(), ..Self::default() }
+    }
+
+    /// The flight recorder has discarded records from before this time.
+    pub fn discarded_until(&self) -> Option<HostTicks> {
+        self.segments.values().next().filter(|first| first.number > 1).map(|first| first.since)
     }
 
     pub(super) fn add_note_lines(&mut self, lines: &[u8]) {
@@ -127,6 +138,9 @@ impl Definitions {
                 drop(self.checkpoints.insert(ring, checkpoint))
             }
             Note::Resident { samples } => self.resident.extend(samples),
+            Note::Selection(selection) => self.selection = selection,
+            Note::Pause { at, is_paused } => drop(self.pauses.insert(at, is_paused)),
+            Note::Segment(segment) => drop(self.segments.insert(segment.number, segment)),
             Note::Problem { text } => drop(self.problems.insert(text)),
             Note::End { at } => self.end = self.end.max(Some(at)),
             Note::Unknown => {}

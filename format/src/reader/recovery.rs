@@ -17,7 +17,8 @@ pub(super) fn recover(
     definitions: &mut Definitions,
     warnings: &mut Vec<Warning>,
 ) -> (Vec<Chunk>, bool) {
-    let mut last_serials = HashMap::new();
+    let discarded = definitions.segments.values().take(1).flat_map(|first| &first.serials);
+    let mut last_serials = HashMap::<u32, u64>::from_iter(discarded.copied());
     for Origin { ring, serial, .. } in filed.iter().map(|chunk| chunk.header.origin) {
         let last = last_serials.entry(ring).or_default();
         *last = serial.max(*last);

@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 
+use super::segments::SegmentFile;
 use super::{Chunk, Place, read_at};
 use crate::chunk::{ChunkHeader, FILE_HEADER_BYTES, MAX_HEADER_BYTES};
 
@@ -17,7 +19,7 @@ pub(super) struct Scan {
     pub cut_off: u64,
 }
 
-pub(super) fn find_chunks(file: &mut File) -> io::Result<Scan> {
+pub(super) fn find_chunks(file: &mut File, segment: Option<&Arc<SegmentFile>>) -> io::Result<Scan> {
     let size = file.metadata()?.len();
     let mut scan = Scan::default();
     let mut offset = FILE_HEADER_BYTES as u64;
@@ -38,7 +40,7 @@ pub(super) fn find_chunks(file: &mut File) -> io::Result<Scan> {
         offset += skipped;
         starts = SEARCH_BYTES;
         if let Some((_, header)) = found {
-            let chunk = Chunk { header, place: Place::File { offset } };
+            let chunk = Chunk { header, place: Place::File { offset, segment: segment.cloned() } };
             offset += chunk.bytes();
             scan.chunks.push(chunk);
             scan.damaged += std::mem::take(&mut scan.cut_off);

@@ -76,6 +76,45 @@ impl Value for Duration {
     }
 }
 
+/// In bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Size(pub u64);
+
+impl Value for Size {
+    const PLACEHOLDER: Option<&'static str> = Some("SIZE");
+
+    fn parse(text: &OsStr, _: FunctionNames) -> Result<Self, String> {
+        let decimal = [("m", 1e6), ("mb", 1e6), ("", 1e6), ("g", 1e9), ("gb", 1e9)];
+        let binary = [("mib", f64::from(1 << 20)), ("gib", f64::from(1 << 30))];
+        let bytes = quantity(text, &[&decimal[..], &binary].concat());
+        let bytes = bytes.filter(|&bytes| bytes >= 1_000_000);
+        bytes.map(Self).ok_or("expected a size of 1MB or more, such as 200MB or 2GB".into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DeviceTiming {
+    #[default]
+    All,
+    /// Two or more.
+    OneIn(u32),
+    None,
+}
+
+impl Value for DeviceTiming {
+    const PLACEHOLDER: Option<&'static str> = Some("all|N|none");
+
+    fn parse(text: &OsStr, _: FunctionNames) -> Result<Self, String> {
+        let text = text.to_string_lossy().to_ascii_lowercase();
+        match (&*text, text.trim_start_matches("1/").parse()) {
+            ("all", _) | (_, Ok(1)) => Ok(Self::All),
+            ("none", _) => Ok(Self::None),
+            (_, Ok(count @ 2..)) => Ok(Self::OneIn(count)),
+            _ => Err("expected all, none, or a number such as 100 to time one in 100".into()),
+        }
+    }
+}
+
 impl<T: Value> Value for Option<T> {
     const PLACEHOLDER: Option<&'static str> = T::PLACEHOLDER;
     const IS_LIST: bool = T::IS_LIST;
@@ -98,6 +137,13 @@ impl<T: Value> Value for Vec<T> {
 pub trait Choice: Copy + 'static {
     const NAME: &'static str;
     const WORDS: &'static [(&'static str, Self)];
+
+    fn word(self) -> &'static str
+    where
+        Self: PartialEq,
+    {
+        Self::WORDS.iter().find(|(_, choice)| *choice == self).map_or("", |(word, _)| word)
+    }
 }
 
 impl<T: Choice> Value for T {
@@ -134,12 +180,18 @@ pub enum Api {
     LevelZero,
     /// The NPU's extensions of Level Zero.
     Npu,
+    /// oneVPL and Media SDK.
+    Media,
 }
 
 impl Choice for Api {
     const NAME: &'static str = "API";
-    const WORDS: &'static [(&'static str, Self)] =
-        &[("opencl", Self::OpenCl), ("level-zero", Self::LevelZero), ("npu", Self::Npu)];
+    const WORDS: &'static [(&'static str, Self)] = &[
+        ("opencl", Self::OpenCl),
+        ("level-zero", Self::LevelZero),
+        ("npu", Self::Npu),
+        ("media", Self::Media),
+    ];
 }
 
 /// Patterns for whole names, in which `*` stands for any text and `?` for any character.
@@ -147,6 +199,14 @@ impl Choice for Api {
 pub struct Globs(Vec<WildMatch>);
 
 impl Globs {
+    pub fn of(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(patterns.into_iter().map(|pattern| WildMatch::new(pattern.as_ref())).collect())
+    }
+
+    pub fn patterns(&self) -> Vec<String> {
+        self.0.iter().map(WildMatch::pattern).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -161,7 +221,7 @@ impl Value for Globs {
     const IS_LIST: bool = true;
 
     fn parse(text: &OsStr, _: FunctionNames) -> Result<Self, String> {
-        Ok(Self(items(text).iter().map(|item| WildMatch::new(item)).collect()))
+        Ok(Self::of(items(text)))
     }
 }
 

@@ -55,6 +55,14 @@ impl Objects {
                 unsafe { AtomicU32::from_ptr(self.buffers[0].cast()) }.store(1, Ordering::SeqCst)
             }
             "sleep" => std::thread::sleep(Duration::from_millis(name.parse().unwrap())),
+            verb @ ("pause" | "resume") => {
+                let (program, name) =
+                    (libloading::os::unix::Library::this(), "xputrace_functions_1");
+                // These are the last two of the table that `xputrace.h` calls through.
+                if let Ok(table) = unsafe { program.get::<&[extern "C" fn(); 7]>(name) } {
+                    table[if verb == "pause" { 5 } else { 6 }]();
+                }
+            }
             "exit" => std::process::exit(0),
             _ => return None,
         }

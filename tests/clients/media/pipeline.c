@@ -6,6 +6,8 @@
 #endif
 #include "routes/way.h"
 
+#include "../../../include/xputrace.h"
+
 #define MFX_DEPRECATED_OFF
 #ifdef MEDIA_SDK
 #include <mfx/mfxvideo.h>
@@ -69,6 +71,9 @@ static void transcode(void) {
     mfxSyncPoint point;
     for (int i = 0; i <= FRAMES; i++) {
         bool is_draining = i == FRAMES;
+        if (getenv("PAUSES")) {
+            (i >= 10 && i < 25 ? xputrace_pause : xputrace_resume)();
+        }
         EXPECT((is_draining ? MFX_ERR_MORE_DATA : MFX_ERR_NONE), MFXVideoDECODE_DecodeFrameAsync,
                session, &in, &large, &decoded, &point);
         if (!is_draining) {

@@ -3,6 +3,7 @@
 //! `XPUTRACE_TEST_LOADER` names a folder whose loader and layers are used in place of the system's.
 
 mod clocks;
+mod control;
 mod events;
 mod faults;
 mod linked;

@@ -5,6 +5,7 @@ mod bad_files;
 mod call_stacks;
 mod cluster;
 mod common;
+mod control;
 mod device_times;
 mod diff;
 mod diff_compare;

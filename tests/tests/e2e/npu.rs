@@ -1,5 +1,6 @@
 //! NPU graphs, on the software driver's NPU personality.
 
+mod control;
 mod inferences;
 mod layers;
 mod tables;

@@ -7,6 +7,7 @@ mod causes;
 mod contents;
 mod context;
 mod counters;
+mod coverage;
 mod document;
 mod html;
 mod markdown;

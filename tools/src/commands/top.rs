@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-mod live;
+pub(super) mod live;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -59,6 +59,11 @@ fn report(trace: &Trace, raw_now: u64) -> io::Result<(Vec<u8>, bool)> {
         let (name, who) = (Escaped(process.program_name()), process.who());
         let pid = if who.host.is_some() { who.to_string() } else { who.pid.to_string() };
         is_any_running |= is_running;
+        let pause = process.pauses().pop();
+        if pause.is_some_and(|(_, end)| end.is_none()) && is_running {
+            writeln!(out, "{name} ({pid}): running, with recording paused")?;
+            continue;
+        }
         let Some((first, last)) = process.span() else {
             writeln!(out, "{name} ({pid}): no call with a known time")?;
             continue;
@@ -71,6 +76,7 @@ fn report(trace: &Trace, raw_now: u64) -> io::Result<(Vec<u8>, bool)> {
             }
         };
         writeln!(out, "{name} ({pid}): {state}")?;
+        let first = pause.map_or(first, |(_, end)| end.unwrap_or(now).max(first));
         let to = Time(now.0.saturating_sub(lag));
         write_process(
             &mut out,
@@ -95,7 +101,12 @@ fn write_process(
         let rate = |count: f64| grouped((count * 1e9 / length as f64).round() as u64);
         let (calls, kernels) = (rate(activity.calls), rate(activity.kernels as f64));
         writeln!(out, "  last {}: {calls} calls/s, {kernels} kernels/s", duration(length))?;
-        for (device, &busy) in &activity.busy {
+        // The flight recorder keeps all that ran since its start.
+        let facts = process.definitions();
+        let is_whole = facts.pauses.is_empty()
+            && !facts.selection.filters_commands()
+            && facts.selection.timed_one_in.is_none();
+        for (device, &busy) in activity.busy.iter().filter(|_| is_whole) {
             let name = Escaped(&process.definitions().devices[device].name);
             let share = 100.0 * busy as f64 / length as f64;
             writeln!(out, "  {name}: {share:.1}% busy with commands that have finished")?;

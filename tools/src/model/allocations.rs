@@ -36,8 +36,10 @@ pub enum MemoryEvent {
 pub struct MemoryFunctions(HashMap<FunctionId, Meaning>);
 
 impl MemoryFunctions {
+    /// There are none if calls were left out: what is freed unseen would seem to be held for ever.
     pub fn of(process: &Process) -> Self {
-        let functions = process.definitions().schema.functions();
+        let is_whole = !process.omits().calls;
+        let functions = process.definitions().schema.functions().filter(|_| is_whole);
         Self(functions.filter_map(|(id, function)| Some((id, Meaning::of(function)?))).collect())
     }
 

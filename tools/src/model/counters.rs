@@ -214,7 +214,9 @@ fn add_process<'t>(
     let mut launches = BTreeMap::<_, u64>::new();
     let has_queries = definitions.counter_sets.values().any(|set| set.source == Source::Query);
     for record in has_queries.then(|| process.device_records(None)).into_iter().flatten() {
-        if let DeviceRecord::Submitted(command) = record {
+        if let DeviceRecord::Submitted(command) | DeviceRecord::Unsampled(command, _) = record
+            && Some(command.submitted_by.at) >= definitions.discarded_until()
+        {
             let device = process.device_of(command.queue).map(|device| device.id);
             *launches.entry((device, command.label)).or_default() += 1;
         }

@@ -22,12 +22,21 @@ use super::{BatchReader, Process, Time};
 #[derive(Clone, Copy, Debug)]
 pub struct DeviceCommand {
     pub command: Command,
-    /// All zero unless it finished.
+    /// All zero unless it finished, or was not sampled.
     pub work: Work,
     pub appended_by: Option<Moment>,
     pub outcome: Outcome,
     /// With [`Untimed::HostBounded`]: when the host knew that it had ended.
     pub ended_by: Option<Time>,
+}
+
+impl DeviceCommand {
+    fn outlasts(&self, time: Time) -> bool {
+        match self.outcome {
+            Outcome::Timed { duration, placement: Some(at) } => at.start.plus(duration) > time,
+            outcome => outcome == Outcome::Pending || self.ended_by > Some(time),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +71,7 @@ pub enum Untimed {
     MayHaveWrapped,
     UnknownRate,
     HostBounded,
+    NotSampled,
     Other,
 }
 
@@ -75,6 +85,7 @@ impl Untimed {
             Self::MayHaveWrapped => "it may have outlasted a wrap of the device's counter",
             Self::UnknownRate => "the rate of the device's counter is unknown",
             Self::HostBounded => "only its submission and the host's wait for it were seen",
+            Self::NotSampled => "--device-timing passed it over",
             Self::Other => "for a reason that this release does not know",
         }
     }
@@ -136,13 +147,24 @@ impl Process {
     ) -> Result<(), E> {
         let (chunks, Survey { clocks, mut queues, .. }) = self.survey_around(range);
         let parts = RefCell::new(BTreeMap::<_, Vec<Part>>::new());
+        let since = self.definitions().discarded_until().unwrap_or_default();
         let mut visit = |found: DeviceCommand| {
             let own = parts.borrow_mut().remove(&(found.command.queue, found.command.sequence));
+            if found.command.submitted_by.at < since && !found.outlasts(self.time(since)) {
+                return Ok(());
+            }
             visit(found, &own.unwrap_or_default())
         };
         for record in self.records_of(chunks) {
             let (command, ending) = match record {
+                // Its end may have been discarded. If it has none, the last segment lists it.
+                DeviceRecord::Submitted(command) if command.submitted_by.at < since => continue,
                 DeviceRecord::Submitted(command) => (command, None),
+                DeviceRecord::Unsampled(command, work) => {
+                    let counted = without_times(command, Outcome::Untimed(Untimed::NotSampled));
+                    visit(DeviceCommand { work, ..counted })?;
+                    continue;
+                }
                 DeviceRecord::Finished(finished) => {
                     (finished.command, Some(Ending::Finished(finished)))
                 }
@@ -168,6 +190,18 @@ impl Process {
                 (Some((order, _)), None) if order.expects(command.sequence) => {}
                 _ if !self.is_within(range, command.submitted_by) => {}
                 _ => visit(without_times(command, Outcome::Pending))?,
+            }
+        }
+        for &command in
+            self.definitions().segments.values().rev().take(1).flat_map(|it| &it.pending)
+        {
+            let has_end =
+                queues.get(&command.queue).is_some_and(|it| it.0.expects(command.sequence));
+            if command.submitted_by.at < since
+                && !has_end
+                && self.is_within(range, command.submitted_by)
+            {
+                visit(without_times(command, Outcome::Pending))?;
             }
         }
         for (order, history) in queues.values_mut() {
@@ -234,7 +268,10 @@ impl Process {
         };
         for record in self.records_of(chunks) {
             match record {
-                DeviceRecord::Submitted(_) | DeviceRecord::Part(_) | DeviceRecord::Media(_) => {}
+                DeviceRecord::Submitted(_)
+                | DeviceRecord::Unsampled(..)
+                | DeviceRecord::Part(_)
+                | DeviceRecord::Media(_) => {}
                 DeviceRecord::Checksum(_) => has_checksums = true,
                 DeviceRecord::Bounded(bounded) => note_end(bounded.command),
                 DeviceRecord::Untimed(command, _) => note_end(command),

@@ -23,14 +23,17 @@ impl Process {
         mut visit: impl FnMut(Operation),
     ) {
         let mut functions = self.definitions().schema.functions();
-        if !functions.any(|(_, function)| function.api == Api::Media) {
+        if !functions.any(|(_, function)| function.api == Api::Media) && !self.omits().calls {
             return;
         }
         // Either row of an operation can come first in the file.
         let mut unpaired = BTreeMap::new();
+        let since = self.definitions().discarded_until().unwrap_or_default();
         for record in self.device_records(range) {
             let DeviceRecord::Media(operation) = record else { continue };
-            if unpaired.remove(&operation.sequence).is_none() {
+            if operation.submitted_by.at < since {
+                continue;
+            } else if unpaired.remove(&operation.sequence).is_none() {
                 unpaired.insert(operation.sequence, operation);
             }
             if operation.end.is_some() {
@@ -55,6 +58,9 @@ pub struct Tally {
     pub latencies: Series,
     /// From the first frame's submission to the last one's end.
     span: Option<(Time, Time)>,
+    /// Between the first frame's submission and the last one's.
+    paused_nanos: u64,
+    last_submission: Time,
 }
 
 /// By the place of the process among those that have any, and by stream.
@@ -67,6 +73,14 @@ pub fn tallies(trace: &Trace) -> Tallies {
         process.for_each_media_operation(|operation| {
             tallies.entry((place, operation.stream)).or_default().add(process, operation);
         });
+        let pauses = process.pauses();
+        for tally in tallies.iter_mut().filter(|(key, _)| key.0 == place).map(|(_, tally)| tally) {
+            let within = tally.span.unwrap_or_default().0..tally.last_submission;
+            let pauses = pauses.iter().filter(|(start, _)| within.contains(start));
+            tally.paused_nanos = pauses
+                .filter_map(|&(start, end)| Some(end?.since(start)))
+                .fold(0, u64::saturating_add);
+        }
     }
     tallies
 }
@@ -84,6 +98,7 @@ impl Tally {
                     let [start, end] =
                         [operation.submitted_by.at, end.at].map(|at| process.time(at));
                     self.latencies.add(0, Lengths::one(end.since(start)));
+                    self.last_submission = self.last_submission.max(start);
                     let (first, last) = self.span.unwrap_or((start, end));
                     self.span = Some((first.min(start), last.max(end)));
                 }
@@ -92,7 +107,9 @@ impl Tally {
     }
 
     pub fn span_nanos(&self) -> Option<u64> {
-        self.span.map(|(first, last)| last.since(first)).filter(|&nanos| nanos > 0)
+        self.span
+            .map(|(first, last)| last.since(first).saturating_sub(self.paused_nanos))
+            .filter(|&nanos| nanos > 0)
     }
 
     pub fn frames_per_second(&self) -> Option<f64> {

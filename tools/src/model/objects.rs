@@ -123,9 +123,11 @@ pub struct ObjectFunctions<'p> {
 }
 
 impl<'p> ObjectFunctions<'p> {
+    /// There are none if calls were left out, since any release may be among them.
     pub fn of(process: &'p Process) -> Self {
         let memory = MemoryFunctions::of(process);
-        let effects = process.definitions().schema.functions().filter_map(|(id, function)| {
+        let functions = process.definitions().schema.functions().filter(|_| !process.omits().calls);
+        let effects = functions.filter_map(|(id, function)| {
             let effect = Effect::of(function).filter(|it| !UNCOUNTED_TYPES.contains(&it.object));
             (effect.is_some() || memory.contains(id)).then_some((id, (effect, memory.contains(id))))
         });

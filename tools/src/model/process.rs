@@ -159,6 +159,7 @@ impl Process {
     pub fn span(&self) -> Option<(Time, Time)> {
         let spans = self.file.chunks().iter().filter_map(Chunk::event_span);
         let (first, last) = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+        let first = first.max(self.definitions().discarded_until().unwrap_or_default().min(last));
         self.has_times().then(|| (self.time(first), self.time(last)))
     }
 

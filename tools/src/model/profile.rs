@@ -4,6 +4,7 @@ mod busy;
 mod calls;
 mod commands;
 mod distribution;
+mod estimates;
 mod series;
 mod split;
 
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use calls::{CallSite, Calls, Failures, Habits, Step, ThreadCalls};
 pub use commands::{Build, Commands, DeviceUse, Identity};
 pub use distribution::Distribution;
+pub use estimates::Estimate;
 pub use series::Series;
 pub use split::{Activity, Split};
 
@@ -55,6 +57,7 @@ impl Profile {
         let span = spans.reduce(enclose);
         let mut profile = Self { span, ..Self::default() };
         let busy = commands::add(&mut profile, trace);
+        estimates::add(&mut profile.commands);
         calls::add(&mut profile, trace, &busy);
         profile
     }

@@ -15,6 +15,7 @@ mod lanes;
 mod links;
 mod media;
 mod memory;
+mod omissions;
 mod output;
 mod ranges;
 mod size;
@@ -29,7 +30,7 @@ use ids::Ids;
 use output::Output;
 
 /// Each draws its share of one process, after the calls and the device work.
-const SOURCES: &[fn(&mut Canvas)] = &[ranges::draw, memory::draw, counters::draw];
+const SOURCES: &[fn(&mut Canvas)] = &[omissions::draw, ranges::draw, memory::draw, counters::draw];
 
 pub struct Timeline<'a> {
     pub trace: &'a Trace,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
 use rayon::prelude::*;
 use xputrace_format::{FILE_EXTENSION, OpenError, SharedEntries, TraceFile, folder};
@@ -41,6 +42,7 @@ pub struct Trace {
     /// By rank, and then in the order in which they began. There is one at least.
     processes: Vec<Process>,
     skipped: Vec<OpenFailure>,
+    pub(super) has_told_omissions: AtomicBool,
 }
 
 impl Trace {
@@ -67,7 +69,7 @@ impl Trace {
         }
         processes
             .sort_by_key(|process| (process.rank(), process.definitions().process.started_unix_ns));
-        let mut trace = Self { processes, skipped };
+        let mut trace = Self { processes, skipped, has_told_omissions: false.into() };
         let has_several_hosts = trace.has_several_hosts();
         align(&mut trace.processes, has_several_hosts);
         Ok(trace)
@@ -83,7 +85,7 @@ impl Trace {
                 processes.push(process);
             }
         }
-        Self { processes, skipped: Vec::new() }
+        Self { processes, skipped: Vec::new(), has_told_omissions: false.into() }
     }
 
     /// Whether files, chunks or records are missing, as far as it has been read.
@@ -168,9 +170,9 @@ fn align(processes: &mut [Process], has_several_hosts: bool) {
     let start = |process: &Process| {
         let recording_began = process.time(process.definitions().clock.first_pair()?.ticks);
         let first_call = process.span().map_or(recording_began, |(first, _)| first);
-        // Device work may be left of calls that damage took.
+        // Device work may be left of calls that damage took, or that were left out.
         Some(match process.file.warnings() {
-            [] => first_call,
+            [] if !process.omits().anything() => first_call,
             _ => first_call.min(recording_began),
         })
     };

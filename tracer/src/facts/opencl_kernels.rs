@@ -127,15 +127,19 @@ fn remember(session: &Session, kernel: Handle, labels: Option<Arc<Labels>>) {
     };
 }
 
+#[inline]
+pub fn known_label(kernel: Handle, device: DeviceId) -> Option<LabelId> {
+    Session::existing()?.facts.opencl_kernels.kernels.lock().get(&kernel).map(|labels| {
+        let found = labels.by_device.iter().find(|(built_for, _)| *built_for == device);
+        found.map_or(labels.otherwise, |&(_, label)| label)
+    })
+}
+
 /// The driver must have just launched `kernel`.
 #[inline]
 pub fn label(next: &Dispatch, kernel: Handle, device: DeviceId) -> Option<LabelId> {
     let session = Session::existing()?;
-    let known = session.facts.opencl_kernels.kernels.lock().get(&kernel).map(|labels| {
-        let found = labels.by_device.iter().find(|(built_for, _)| *built_for == device);
-        found.map_or(labels.otherwise, |&(_, label)| label)
-    });
-    known.or_else(|| {
+    known_label(kernel, device).or_else(|| {
         let labels = describe(session, next, Handle::NULL, kernel)?;
         remember(session, kernel, Some(labels.clone()));
         Some(labels.otherwise)

@@ -111,7 +111,8 @@ impl Tools {
             encoder.finish_chunk(origin, chunk)?;
             let mut output = session.flusher.output()?;
             output.define(encoder, &functions, &note_lines)?;
-            output.append(chunk)?;
+            let records = &ring.stretch(progress, position).0[..used as usize];
+            output.append(chunk, origin, records, !functions.is_empty())?;
             session.disk.note_write();
         }
         (progress.chunks, progress.carry) = (filed, carry);

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use xputrace_format::note::Category;
+use xputrace_format::settings::Api;
 use xputrace_format::{LabelId, QueueId, UntimedReason};
 
 use super::chains::Via;
@@ -22,6 +23,7 @@ use super::submissions::Submission;
 use super::twins::Operation;
 use super::{State, ok, slice, succeeded, update, with_state};
 use crate::calls::Context;
+use crate::control::selection::{Fate, may_time};
 use crate::guard::{guarded, is_broken};
 use crate::timing::{Extent, Timing};
 use crate::{Dispatch, Handle};
@@ -159,37 +161,49 @@ impl Append<'_> {
             may_block,
             is_bridged: false,
         };
+        let (mut fate, mut is_wanted) = (None, true);
         let named = |category| timing.command_label(self.context, category);
         match self.kind {
             Kind::Work(category, extent) => {
                 // SAFETY: the list is one that we know.
-                let (label, size) = unsafe { state.measure(extent) };
+                let (kernel, size) = unsafe { state.measure(extent) };
+                let (label, selector) =
+                    (kernel.unwrap_or_else(|| named(category)), &timing.selector);
+                // A list may run after a pause, so it is made the same way during one.
+                fate = queue.map(|_| selector.fate(self.context.call, Api::LevelZero, label));
+                is_wanted = fate.map_or_else(
+                    || !selector.is_never_timed(Api::LevelZero, label),
+                    |fate| fate == Fate::Timed,
+                );
                 if queries::are_on()
+                    && is_wanted
                     && may_add
                     && may_inject
                     && !state.graphs.is_capturing(self.list)
                 {
-                    probe = label.and_then(|label| Some((state.take_probe(traits)?, label)));
+                    probe = kernel.and_then(|label| Some((state.take_probe(traits)?, label)));
                 }
                 // The program's event has to come after a query, which orders the list anyway.
                 let (can_bridge, prefers_own) =
                     (can_bridge || probe.is_some(), converts || probe.is_some());
-                let source = state.needs_own_event(self, traits, can_bridge, prefers_own).and_then(
-                    |needs_own| {
-                        let own = (needs_own && may_inject).then(|| state.own_event(traits, queue));
-                        let source =
-                            own.flatten().or_else(|| state.has_stamps(event).then_some(event));
-                        source.ok_or(UntimedReason::NoStamps)
-                    },
-                );
+                let needs_own = if is_wanted {
+                    state.needs_own_event(self, traits, can_bridge, prefers_own)
+                } else {
+                    Ok(false)
+                };
+                let source = needs_own.and_then(|needs_own| {
+                    let own = (needs_own && may_inject).then(|| state.own_event(traits, queue));
+                    let source = own.flatten().or_else(|| state.has_stamps(event).then_some(event));
+                    source.ok_or(UntimedReason::NoStamps)
+                });
                 event = source.unwrap_or(event);
                 // The program may reset a regular list as soon as its event is set.
                 probe.take_if(|_| queue.is_none() && self.event.non_null() == Some(event));
-                let is_bridged = label.is_some() && ![event, Handle::NULL].contains(&self.event);
+                let is_bridged = kernel.is_some() && ![event, Handle::NULL].contains(&self.event);
                 if is_bridged {
                     state.events.entry(self.event).and_modify(|event| event.bridged_on = queue);
                 }
-                let job = job(label.unwrap_or_else(|| named(category)), size);
+                let job = job(label, size);
                 steps.push(Step::Work(Job { is_bridged, ..job }, source));
             }
             Kind::Hint => {
@@ -210,17 +224,20 @@ impl Append<'_> {
             steps.push(Step::Signal(self.event));
         }
 
-        let needs_marker = may_block && converts && may_inject && traits.can_stamp;
+        let needs_marker = is_wanted && may_block && converts && may_inject && traits.can_stamp;
         let marker = needs_marker.then(|| state.own_event(traits, queue)).flatten();
         let destination = match queue {
             Some(queue) => {
                 let mut submission = state.begin(self.context, timing, queue)?;
+                submission.fate = fate;
                 let save = state.enter(&mut submission, &steps, Via::Append { is_ordered }, engine);
                 marker.and_then(|marker| state.add_marker(&mut submission, marker));
                 Destination::Queue(submission, save)
             }
             None => {
-                let last = steps.last().filter(|_| may_add && engine.is_some());
+                let last = steps
+                    .last()
+                    .filter(|_| may_add && engine.is_some() && may_time(Api::LevelZero));
                 let erased =
                     last.and_then(|step| state.recording(self.list)?.to_keep(step, is_ordered));
                 Destination::Recording(erased.and_then(|event| state.new_keep(traits, event)))

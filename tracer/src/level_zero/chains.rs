@@ -59,6 +59,12 @@ impl State {
             Run { submission, mark, via, can_save: engine.is_some(), to_save: Vec::new() };
         for (index, step) in steps.iter().enumerate() {
             match *step {
+                Step::Work(ref job, source) if !run.submission.is_to_time(job) => {
+                    source.into_iter().for_each(|event| self.add_unread_signal(&mut run, event))
+                }
+                Step::Signal(event) if run.submission.is_paused() => {
+                    self.add_unread_signal(&mut run, event)
+                }
                 Step::Work(ref job, Ok(event)) => self.add_signal(&mut run, event, Some(job)),
                 Step::Work(ref job, Err(reason)) => run.submission.add_untimed(job, reason),
                 Step::Signal(event) => self.add_signal(&mut run, event, None),
@@ -80,7 +86,7 @@ impl State {
     fn add_signal(&mut self, run: &mut Run, handle: Handle, job: Option<&Job>) {
         let (source, link) = if self.events.contains_key(&handle) {
             self.make_way_for_signal(run, handle, job.is_some());
-            (Source::Event(handle), self.link(run, handle))
+            (Source::Event(handle), self.link(run, handle, true))
         } else {
             // In a replay it is the program's, and destroyed: the driver will have its say.
             (Source::Single, job.filter(|_| !run.is_replay()).map(|_| (None, false)))
@@ -103,6 +109,16 @@ impl State {
             may_block: job.is_some_and(|job| job.may_block),
         };
         self.push(run, signal);
+    }
+
+    /// A signal whose stamps nobody wants. They still replace others, and must not pass for a later
+    /// signal's.
+    fn add_unread_signal(&mut self, run: &mut Run, handle: Handle) {
+        if self.events.contains_key(&handle) {
+            self.make_way_for_signal(run, handle, false);
+            self.link(run, handle, false);
+            self.events.entry(handle).and_modify(|event| event.add_unsure(run.mark));
+        }
     }
 
     /// Enters an event of ours that an in-order immediate list signals after its last command.
@@ -138,7 +154,7 @@ impl State {
     /// The signal that a new one of this event comes after, and whether the new one `needs_finish`.
     /// `None` if it cannot be told from what else writes to the event.
     #[inline]
-    fn link(&mut self, run: &Run, handle: Handle) -> Option<(Option<Key>, bool)> {
+    fn link(&mut self, run: &Run, handle: Handle, is_read: bool) -> Option<(Option<Key>, bool)> {
         let event = self.events.get_mut(&handle)?;
         // An append detaches a counter-based event from all earlier commands.
         let is_detached = event.is_counter_based && !run.is_replay();
@@ -147,7 +163,7 @@ impl State {
         let (latest, needs_look, is_unsure) =
             (event.latest, event.needs_look, !event.unsure.is_empty());
         let mut previous = self.if_unresolved(latest);
-        if let Some(key) = previous.filter(|_| needs_look) {
+        if let Some(key) = previous.filter(|_| needs_look && is_read) {
             self.sweep(key.queue, usize::MAX);
             previous = self.if_unresolved(previous);
         }
@@ -166,7 +182,7 @@ impl State {
         if event.early_reset.is_some_and(|reset| reset.queue != run.mark.queue) {
             return None;
         }
-        if event.needs_look && previous.is_none() && event.unsure.is_empty() {
+        if is_read && event.needs_look && previous.is_none() && event.unsure.is_empty() {
             let shown = stamps::read(run.submission.next, handle, event.copy);
             (event.stale, event.needs_look) = (shown.and_then(Result::ok), false);
         }
@@ -205,7 +221,7 @@ impl State {
     /// The list copies an event's stamps, so its signal will be read from the copy.
     fn add_keep(&mut self, run: &mut Run, event: Handle, copied: Handle, is_awaited: bool) {
         self.make_way_for_signal(run, copied, true);
-        let (link, source, mark) = (self.link(run, copied), Source::Event(copied), run.mark);
+        let (link, source, mark) = (self.link(run, copied, true), Source::Event(copied), run.mark);
         let unread = self.unread_signal(event);
         let kept =
             unread.filter(|&key| link.is_some() && self.is_before_reset(run, key, is_awaited));

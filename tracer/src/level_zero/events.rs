@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use xputrace_format::settings::Api;
 use xputrace_format::{QueueId, UntimedReason};
 use ze_sys::*;
 
@@ -11,6 +12,7 @@ use super::signals::{Key, Signal};
 use super::stamps::{self, Reading, Stamps};
 use super::{State, lock, ok, succeeded, update, with_state};
 use crate::capture::read_integer;
+use crate::control::selection::may_time;
 use crate::guard::{guarded, is_broken};
 use crate::session::Session;
 use crate::{Dispatch, Handle};
@@ -152,6 +154,7 @@ pub unsafe fn create_pool(
     let may_add = flags & (ANY_TIMESTAMPS | ZE_EVENT_POOL_FLAG_IPC) == 0
         && !is_counter_based
         && !is_broken()
+        && may_time(Api::LevelZero)
         && with_state(|state, _| Some(state.can_stamp_in(context))) == Some(true);
 
     let edited = ze_event_pool_desc_t {

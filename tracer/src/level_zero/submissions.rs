@@ -6,9 +6,11 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use xputrace_format::settings::Api;
 use xputrace_format::{Command, DeviceRecord, LabelId, Moment, QueueId, UntimedReason};
 
 use super::chains::Via;
+use super::kernels::Size;
 use super::lists::{Job, Step};
 use super::queues::Submitting;
 use super::saves::Delivery;
@@ -16,8 +18,9 @@ use super::signals::Key;
 use super::stamps::Execution;
 use super::{State, slice, succeeded, update, with_state};
 use crate::calls::Context;
+use crate::control::selection::Fate;
 use crate::guard::{guarded, is_broken};
-use crate::recorder::record_device;
+use crate::recorder::{Call, record_device};
 use crate::timing::Timing;
 use crate::{Dispatch, Handle};
 
@@ -29,7 +32,12 @@ pub(super) struct Submission {
     /// Earlier signals whose stamps it copies.
     pub moved: Vec<Key>,
     timing: &'static Timing,
+    call: Call,
     submitted_by: Moment,
+    /// That of an append's command, which had to be settled before its event was.
+    pub fate: Option<Fate>,
+    /// The commands that are only counted.
+    unsampled: Vec<(LabelId, Size)>,
     first_sequence: u64,
     /// Each command's label, and the reason if it is untimed from the start.
     commands: SmallVec<[(LabelId, Option<UntimedReason>); 2]>,
@@ -51,7 +59,10 @@ impl State {
             positions: queue.end()..queue.end(),
             moved: Vec::new(),
             timing,
+            call: context.call,
             submitted_by: context.call.moment(),
+            fate: None,
+            unsampled: Vec::new(),
             first_sequence: queue.sequence,
             commands: SmallVec::new(),
             _submitting: queue.start_submitting(),
@@ -78,6 +89,21 @@ impl Submission {
             appended_by: is_replay.then_some(job.appended_by),
             is_bridged: job.is_bridged,
         }
+    }
+
+    /// Settles that, and counts the command if that is all that it needs.
+    #[inline(always)]
+    pub fn is_to_time(&mut self, job: &Job) -> bool {
+        let choose = || self.timing.selector.fate(self.call, Api::LevelZero, job.label);
+        let fate = self.fate.unwrap_or_else(choose);
+        if fate == Fate::Counted {
+            self.unsampled.push((job.label, job.size));
+        }
+        fate == Fate::Timed
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.call.is_paused
     }
 
     pub fn add_untimed(&mut self, job: &Job, reason: UntimedReason) {
@@ -108,6 +134,10 @@ impl Submission {
             let command = self.command(sequence, label);
             record_device(&DeviceRecord::Submitted(command));
             untimed.inspect(|&reason| record_device(&DeviceRecord::Untimed(command, reason)));
+        }
+        for &(label, size) in &self.unsampled {
+            let command = self.command(Command::NO_SEQUENCE, label);
+            record_device(&DeviceRecord::Unsampled(command, size.to_work()));
         }
         if !self.positions.is_empty() {
             guarded(|| self.timing.expect_work());

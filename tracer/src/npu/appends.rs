@@ -1,12 +1,14 @@
 //! Putting a graph in a list, between two timestamps where that changes nothing for the program.
 
 use xputrace_format::note::Category;
+use xputrace_format::settings::Api;
 
 use super::layers::Profile;
 use super::runs::{self, Site};
 use super::stamps::{Pair, Supply};
 use super::{State, graphs, if_used, twins, with_state};
 use crate::calls::Context;
+use crate::control::selection::may_time;
 use crate::level_zero::{ok, succeeded};
 use crate::timing::Timing;
 use crate::{Dispatch, Handle, note_problem};
@@ -171,7 +173,7 @@ unsafe fn stamp(
 
 impl State {
     fn stamp_start(&mut self, handle: Handle, waits: (u64, u64)) -> Option<Pair> {
-        let list = self.lists.get_mut(&handle)?;
+        let list = self.lists.get_mut(&handle).filter(|_| may_time(Api::Npu))?;
         let supply = self.stamps.entry(list.context).or_insert_with(|| Supply::new(list.next));
         let pair = supply.take(list.context)?;
         list.pairs.push(pair);
@@ -223,6 +225,7 @@ impl State {
             // The time spent waiting would count as the graph's.
             Some(_) if given.waits.0 as u32 > 0 => None,
             Some(pair) => Some(pair),
+            None if timing.selector.is_never_timed(Api::Npu, label) => None,
             None => self.stamp_start(handle, given.waits),
         };
         if pair.is_some() {

@@ -1,10 +1,12 @@
 //! Executions of appended graphs, from their submission until their times are recorded.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 use xputrace_format::npu::Bounded;
+use xputrace_format::settings::Api;
+
 use xputrace_format::{
     Command, DeviceId, DeviceRecord, DeviceTicks, Finished, LabelId, Moment, QueueId, UntimedReason,
 };
@@ -15,9 +17,11 @@ use super::stamps::Pair;
 use super::{State, holding, if_used, is_used, with_state};
 use crate::Handle;
 use crate::calls::Context;
+use crate::control::selection::Fate;
 use crate::level_zero::{slice, succeeded};
 use crate::os::clock;
 use crate::recorder::record_device;
+use crate::session::Session;
 use crate::timing::{Harvest, Timing};
 
 /// Beyond this, the oldest run whose end nothing has shown is given up.
@@ -27,6 +31,9 @@ const FEW_PENDING: usize = 16;
 
 /// Counts the submissions that drivers have accepted. A wait covers those from before it began.
 static ACCEPTED: AtomicU64 = AtomicU64::new(0);
+
+/// The collector does not wait for such runs, so waits must be seen even during a pause.
+pub(crate) static HAS_PARKED: AtomicBool = AtomicBool::new(false);
 
 pub(super) type SiteId = u64;
 
@@ -53,6 +60,8 @@ impl Site {
 struct Run {
     site: SiteId,
     command: Command,
+    /// One that is not timed is followed all the same, since it writes to the same outputs.
+    fate: Fate,
     /// Its place in [`ACCEPTED`].
     accepted: u64,
     /// A successful wait for one of these shows that it has ended: its queue, fence and event.
@@ -238,17 +247,14 @@ impl Runs {
         }
     }
 
-    fn next_place(
+    fn queue(
         &mut self,
         timing: &Timing,
         queue: Handle,
         device: DeviceId,
         kind: &str,
-    ) -> (QueueId, u64) {
-        let (id, count) =
-            self.queues.entry(queue).or_insert_with(|| (timing.add_queue(device, queue, kind), 0));
-        *count += 1;
-        (*id, *count - 1)
+    ) -> &mut (QueueId, u64) {
+        self.queues.entry(queue).or_insert_with(|| (timing.add_queue(device, queue, kind), 0))
     }
 }
 
@@ -290,7 +296,8 @@ impl State {
                 && unsafe { context.next.zeEventQueryStatus(event) } == ZE_RESULT_NOT_READY
         });
         let ended_by = [queue, fence, event.unwrap_or_default()];
-        Some(Run { site: id, command, accepted: 0, ended_by, outputs })
+        let fate = Session::existing()?.timing.selector.fate(context.call, Api::Npu, site.label);
+        Some(Run { site: id, command, fate, accepted: 0, ended_by, outputs })
     }
 
     fn submitted(
@@ -309,10 +316,22 @@ impl State {
                 continue;
             };
             let kind = if list.is_immediate { "immediate graph list" } else { "graph queue" };
-            (run.command.queue, run.command.sequence) =
-                self.runs.next_place(timing, run.ended_by[0], list.device, kind);
-            record_device(&DeviceRecord::Submitted(run.command));
+            let (id, count) = self.runs.queue(timing, run.ended_by[0], list.device, kind);
+            (run.command.queue, run.command.sequence) = (*id, Command::NO_SEQUENCE);
+            match run.fate {
+                Fate::Timed => {
+                    run.command.sequence = std::mem::replace(count, *count + 1);
+                    record_device(&DeviceRecord::Submitted(run.command));
+                }
+                Fate::Counted => {
+                    record_device(&DeviceRecord::Unsampled(run.command, Default::default()))
+                }
+                Fate::Omitted => {}
+            }
             let is_mute = run.outputs[0].is_none() && run.ended_by[1..] == [Handle::NULL; 2];
+            if is_mute {
+                HAS_PARKED.store(true, Relaxed);
+            }
             let runs = if is_mute { &mut self.runs.parked } else { &mut self.runs.pending };
             runs.push_back(Run { accepted, ..run });
             if runs.len() > MAX_PENDING {
@@ -362,6 +381,9 @@ impl State {
         let fresh = pair.and_then(|pair| self.runs.take_fresh_stamps(pair));
         if fresh.is_none() && sign == Sign::None {
             return false;
+        } else if run.fate != Fate::Timed {
+            self.runs.retire(run);
+            return true;
         }
         let stamps = match pair {
             None => Err(UntimedReason::WouldInterfere),

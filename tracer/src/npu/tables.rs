@@ -35,6 +35,10 @@ struct Slot {
 
 include!(concat!(env!("OUT_DIR"), "/npu_tables.rs"));
 
+pub(crate) fn has_function(function: usize) -> bool {
+    TABLES.iter().flat_map(|table| table.slots).any(|slot| slot.function == function)
+}
+
 /// One driver's version of a table.
 #[derive(Clone, Copy)]
 pub struct Offer {

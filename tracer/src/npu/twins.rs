@@ -7,11 +7,13 @@ use std::ffi::c_char;
 use std::sync::Arc;
 
 use xputrace_format::npu::Layers;
+use xputrace_format::settings::Api;
 use ze_sys::npu::*;
 use ze_sys::*;
 
 use super::layers::Profile;
 use super::{State, describe, with_state};
+use crate::control::selection::may_time;
 use crate::guard::guarded;
 use crate::level_zero::succeeded;
 use crate::{Dispatch, Handle, capture, note_problem};
@@ -38,7 +40,7 @@ thread_local!(static COVERED_LOG: RefCell<Option<CoveredLog>> = const { RefCell:
 
 #[inline]
 pub(super) fn are_wanted() -> bool {
-    crate::settings().npu_layers
+    crate::settings().npu_layers && may_time(Api::Npu)
 }
 
 /// The error says why there is no twin.

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use opencl_sys::*;
 use xputrace_format::note::Category;
+use xputrace_format::settings::Api;
 use xputrace_format::{Command, DeviceRecord, UntimedReason, Work};
 
 use super::ask;
 use super::queues::{self, Pending};
 use crate::calls::Context;
+use crate::control::selection::Fate;
 use crate::facts::opencl_kernels;
 use crate::guard::guarded;
 use crate::os::clock;
@@ -25,12 +27,27 @@ pub unsafe fn enqueue(
     queue: Handle,
     event: *mut Handle,
     category: Category,
-    extent: impl FnOnce() -> Extent,
+    extent: impl Fn() -> Extent,
     call: impl FnOnce(u64) -> (u64, u32),
 ) -> u64 {
-    let Some(session) = Session::recording() else {
+    let Some(session) = Session::recording().filter(|_| !context.call.is_paused) else {
         return call(event as u64).0;
     };
+    let foreseen = match session.timing.selector.times_all(context.call) {
+        true => None,
+        false => foresee(&session.timing, context, queue, category, extent()),
+    };
+    if let Some((command, fate @ (Fate::Counted | Fate::Omitted))) = foreseen {
+        let (result, status) = call(event as u64);
+        if status == 0 && fate == Fate::Counted {
+            guarded(|| {
+                // SAFETY: the driver has accepted the arguments.
+                let (_, work) = unsafe { measure(context.next, extent()) };
+                record_device(&DeviceRecord::Unsampled(command, work));
+            });
+        }
+        return result;
+    }
     let mut own = Handle::NULL;
     let place = if event.is_null() { &raw mut own } else { event };
     let (result, status) = call(place as u64);
@@ -43,12 +60,36 @@ pub unsafe fn enqueue(
                 queue,
                 place.read_unaligned(),
                 !event.is_null(),
-                category,
-                extent(),
+                (category, extent()),
+                foreseen.is_some(),
             )
         };
     }
     result
+}
+
+/// What is to become of a command, which decides whether it gets an event. `None` if only the
+/// driver can tell what it is: the arguments may yet be refused.
+#[inline(never)]
+fn foresee(
+    timing: &Timing,
+    context: Context,
+    queue: Handle,
+    category: Category,
+    extent: Extent,
+) -> Option<(Command, Fate)> {
+    guarded(|| {
+        let queue = timing.opencl.queue(queue)?;
+        let label = match extent {
+            Extent::Range { kernel, .. } | Extent::Kernel(kernel) => {
+                opencl_kernels::known_label(kernel, queue.device)?
+            }
+            _ => timing.command_label(context, category),
+        };
+        let (sequence, submitted_by) = (Command::NO_SEQUENCE, context.call.moment());
+        let fate = timing.selector.fate(context.call, Api::OpenCl, label);
+        Some((Command { queue: queue.id, sequence, label, submitted_by }, fate))
+    })?
 }
 
 /// A command buffer may run on the queue that it was recorded for, which is not an argument.
@@ -71,7 +112,15 @@ pub fn enqueue_without_event(
     if let Some(session) = Session::recording().filter(|_| result as u32 == 0) {
         // SAFETY: the driver has accepted the queue, and there is nothing else to follow.
         unsafe {
-            submit(&session.timing, context, queue, Handle::NULL, false, category, Extent::None)
+            submit(
+                &session.timing,
+                context,
+                queue,
+                Handle::NULL,
+                false,
+                (category, Extent::None),
+                false,
+            )
         };
     }
     result
@@ -86,30 +135,36 @@ unsafe fn submit(
     queue: Handle,
     event: Handle,
     is_shared: bool,
-    category: Category,
-    extent: Extent,
+    (category, extent): (Category, Extent),
+    is_chosen: bool,
 ) {
     let (next, call_end) = (context.next, clock::now());
     guarded(|| {
         let queue =
             queues::adopt(timing, next, queue.non_null().or_else(|| queue_of(next, event))?)?;
-        // SAFETY: the caller vouches for both.
-        let ((kernel, work), is_held) = unsafe {
-            (
-                measure(next, extent),
-                event != Handle::NULL && (!is_shared || next.clRetainEvent(event) == 0),
-            )
-        };
+        // SAFETY: the caller vouches for it.
+        let (kernel, work) = unsafe { measure(next, extent) };
         let label = kernel.and_then(|kernel| opencl_kernels::label(next, kernel, queue.device));
         let label = label.unwrap_or_else(|| timing.command_label(context, category));
+        let (sequence, submitted_by) = (Command::NO_SEQUENCE, context.call.moment());
+        let mut command = Command { queue: queue.id, sequence, label, submitted_by };
+        let fate = if is_chosen {
+            Fate::Timed
+        } else {
+            timing.selector.fate(context.call, Api::OpenCl, label)
+        };
+        if fate != Fate::Timed {
+            // SAFETY: the event is ours alone.
+            event.non_null().filter(|_| !is_shared).map(|own| unsafe { next.clReleaseEvent(own) });
+            return (fate == Fate::Counted)
+                .then(|| record_device(&DeviceRecord::Unsampled(command, work)));
+        }
+        // SAFETY: the caller vouches for the event.
+        let is_held =
+            event != Handle::NULL && (!is_shared || unsafe { next.clRetainEvent(event) } == 0);
 
         let mut incoming = queue.incoming.lock();
-        let command = Command {
-            queue: queue.id,
-            sequence: incoming.sequence,
-            label,
-            submitted_by: context.call.moment(),
-        };
+        command.sequence = incoming.sequence;
         incoming.sequence += 1;
         if is_held {
             incoming.commands.push_back(Pending { event, command, work, call_end });

@@ -7,6 +7,7 @@ use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use opencl_sys::*;
+use xputrace_format::settings::Api;
 use xputrace_format::{
     Command, DeviceRecord, DeviceTicks, Finished, HostTicks, QueueId, Stages, UntimedReason, Work,
 };
@@ -14,6 +15,7 @@ use xputrace_format::{
 use super::{State, ask, devices};
 use crate::calls::Context;
 use crate::capture::read_properties;
+use crate::control::selection::may_time;
 use crate::guard::guarded;
 use crate::os::clock;
 use crate::recorder::record_device;
@@ -108,6 +110,7 @@ fn create_either(
     };
     let may_be_our_fault =
         |status: u32| matches!(status as i32, CL_INVALID_VALUE | CL_INVALID_QUEUE_PROPERTIES);
+    let added = added.filter(|_| may_time(Api::OpenCl));
     let attempt = added.map(&call).filter(|&(_, status)| !may_be_our_fault(status));
     let (queue, status) = attempt.unwrap_or_else(|| call(original));
     if status == 0 {

@@ -17,12 +17,19 @@ pub fn choose() {
 }
 
 #[inline(always)]
+pub fn is_cycle_counter() -> bool {
+    USE_CYCLE_COUNTER.load(Relaxed)
+}
+
+#[inline(always)]
 pub fn now() -> HostTicks {
-    if USE_CYCLE_COUNTER.load(Relaxed) {
-        // SAFETY: every x86-64 processor has the instruction.
-        return HostTicks(unsafe { std::arch::x86_64::_rdtsc() });
-    }
-    system_now()
+    if is_cycle_counter() { cycles() } else { system_now() }
+}
+
+#[inline(always)]
+pub fn cycles() -> HostTicks {
+    // SAFETY: every x86-64 processor has the instruction.
+    HostTicks(unsafe { std::arch::x86_64::_rdtsc() })
 }
 
 #[cold]

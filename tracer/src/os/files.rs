@@ -170,6 +170,19 @@ pub(super) fn out_of_the_way(file: File) -> File {
     }
 }
 
+/// It takes no descriptor. A network file system caches sizes, and the absence of a name until its
+/// folder is seen to change, for up to a minute, unless it is told to ask its server.
+pub fn size_of_file(path: &Path, asks_server: bool) -> Option<u64> {
+    for path in [path.parent()?, path].into_iter().filter(|_| asks_server) {
+        let name = std::ffi::CString::new(path.as_os_str().as_encoded_bytes()).ok()?;
+        let (mut facts, wanted) = (MaybeUninit::<libc::statx>::uninit(), libc::STATX_BASIC_STATS);
+        let (here, fresh) = (libc::AT_FDCWD, libc::AT_STATX_FORCE_SYNC);
+        // SAFETY: the name ends in a zero, and `facts` is valid to write.
+        unsafe { libc::statx(here, name.as_ptr(), fresh, wanted, facts.as_mut_ptr()) };
+    }
+    path.metadata().ok().filter(|facts| facts.is_file()).map(|facts| facts.len())
+}
+
 pub fn size_limit() -> u64 {
     limit(libc::RLIMIT_FSIZE)
 }

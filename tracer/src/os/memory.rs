@@ -44,6 +44,16 @@ struct Unwiped {
 pub unsafe fn zeroed_in_children<T>() -> io::Result<&'static T> {
     const { assert!(size_of::<T>() <= PAGE_BYTES) };
     let page = leak(MmapOptions::new().len(PAGE_BYTES).map_anon()?.into());
+    // SAFETY: the page is aligned, never unmapped, and zero, which the caller vouches for.
+    unsafe {
+        wipe_in_children(page);
+        Ok(page.cast().as_ref())
+    }
+}
+
+/// # Safety
+/// The page must be a whole one that is never unmapped, and may be all zero.
+pub unsafe fn wipe_in_children(page: NonNull<u8>) {
     // SAFETY: the page is ours, and the advice changes nothing in this process.
     if unsafe { libc::madvise(page.as_ptr().cast(), PAGE_BYTES, libc::MADV_WIPEONFORK) } != 0 {
         let node = Box::leak(Box::new(Unwiped { page, next: std::ptr::null_mut() }));
@@ -57,8 +67,6 @@ pub unsafe fn zeroed_in_children<T>() -> io::Result<&'static T> {
             unsafe { libc::pthread_atfork(None, None, Some(wipe_in_child)) };
         }
     }
-    // SAFETY: the page is aligned, never unmapped, and zero, which the caller vouches for.
-    Ok(unsafe { page.cast().as_ref() })
 }
 
 extern "C" fn wipe_in_child() {

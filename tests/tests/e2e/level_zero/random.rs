@@ -4,7 +4,7 @@
 //! resets only its own events, and waits only for what an earlier statement is sure to signal.
 
 use fastrand::Rng;
-use xputrace::model::Untimed::{Overwritten, WouldInterfere};
+use xputrace::model::Untimed::{NotSampled, Overwritten, WouldInterfere};
 
 use super::script::script;
 
@@ -161,9 +161,12 @@ impl Program {
     }
 }
 
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("XPUTRACE_TEST_SEEDS").map_or(12, |seeds| seeds.parse().unwrap())
+}
+
 fn run_seeds(is_reckless: bool, overlap: u32) {
-    let seeds = std::env::var("XPUTRACE_TEST_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in seeds() {
         println!("seed {seed}");
         let text = Program::new(seed, is_reckless).text;
         let verdict = script(&text)
@@ -196,4 +199,24 @@ fn reckless_programs_never_get_a_wrong_time() {
 #[test]
 fn reckless_programs_never_get_a_wrong_time_when_work_overlaps() {
     run_seeds(true, 3);
+}
+
+#[test]
+fn commands_that_were_paused_or_not_sampled_lend_no_other_their_times() {
+    for seed in seeds() {
+        let (mut program, window) = (Program::new(seed, seed % 3 == 2), 1 + seed % 4);
+        let toggle = |line| match program.random.u8(..if seed % 4 == 1 { u8::MAX } else { 16 }) {
+            0 => format!("pause; {line}\n"),
+            1 | 2 => format!("resume; {line}\n"),
+            _ => format!("{line}\n"),
+        };
+        let text = String::from_iter(program.text.lines().map(toggle));
+        println!("seed {seed}");
+        let script = script(&text).recent().setting("DEVICE_TIMING", window);
+        let script = script.driver("OVERLAP", seed / 2 % 2 * 3).driver("SEED", seed + 1);
+        let verdict = script.driver("RESET_KEEPS_STAMPS", seed / 4 % 2).run();
+        let is_allowed = |&reason: &_| reason == NotSampled || program.is_reckless;
+        assert!(verdict.timed > 0 && verdict.pending == 0, "seed {seed}: {verdict:?}");
+        assert!(verdict.untimed.iter().all(is_allowed), "seed {seed}: {verdict:?}\n{text}");
+    }
 }

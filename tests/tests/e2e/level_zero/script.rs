@@ -25,6 +25,12 @@ impl Script {
         self
     }
 
+    /// Sets one of the tracer's.
+    pub fn setting(mut self, name: &str, value: impl ToString) -> Self {
+        self.variables.push((format!("XPUTRACE_{name}"), value.to_string()));
+        self
+    }
+
     /// It needs functions that the system's loader may lack, so by default it uses no loader.
     pub fn recent(self) -> Self {
         Self { is_recent: true, ..self }

@@ -154,6 +154,10 @@ impl<'t> Comparison<'t> {
         for ((kind, _), lines) in alone.work() {
             *expected.entry(kind).or_insert(0) += lines.len();
         }
+        if self.process.omits().commands {
+            expected.retain(|kind, _| ended.contains_key(kind));
+            expected.iter_mut().for_each(|(kind, count)| *count = ended[kind].min(*count));
+        }
         assert_eq!(ended, expected, "commands in the trace, and in the untraced run");
         assert_one_to_one(&self.queues);
         assert_one_to_one(&self.devices);

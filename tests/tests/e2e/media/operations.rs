@@ -199,3 +199,20 @@ fn diff_reports_a_slower_runtime() {
         assert!(text.contains("time a frame") && !text.contains("in media session"), "{text}");
     }
 }
+
+#[test]
+fn operations_are_left_out_by_a_pause_or_by_their_api_but_not_by_their_functions() {
+    let frames = |variable, value| {
+        let sandbox = sandbox();
+        let summary = scenario(&sandbox, VPL, "transcode").env(variable, value).trace().1.summary();
+        let rows = summary["media"].as_array().into_iter().flatten();
+        Vec::from_iter(
+            rows.map(|row| [&row["frames"], &row["unsynchronised"]].map(|it| it.as_u64())),
+        )
+    };
+    let all = frames("NOTHING", "");
+    let but_15 = all.iter().map(|&[done, unseen]| [done.map(|done| done - 15), unseen]);
+    assert_eq!((frames("PAUSES", "1"), all.len()), (but_15.collect(), 3));
+    assert_eq!(frames("XPUTRACE_EXCLUDE_FUNCTION", "MFX*"), all);
+    assert!(frames("XPUTRACE_EXCLUDE_API", "media").is_empty());
+}

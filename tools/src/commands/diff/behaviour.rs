@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::contents::{self, Contents};
 use super::context::{Excerpt, excerpt};
+use super::coverage::Coverage;
 use super::memory::{self, Growth};
 use super::sequence::{self, Divergence};
 use super::side::{Run, Side, Sides, differ_in_api};
@@ -44,15 +45,16 @@ pub struct CutShort {
 
 impl Behaviour {
     pub fn of(sides: &Sides, exits_with_failure: bool) -> Self {
-        let has_same_calls = !differ_in_api(sides);
+        let coverage = Coverage::of(sides);
+        let has_same_calls = !differ_in_api(sides) && coverage.same_calls;
         let failures = |side| if has_same_calls { failures(sides, side) } else { Vec::new() };
         Self {
             new_failures: failures(1),
             old_failures: failures(0),
             cut_short: cut_short(sides),
             exits_with_failure,
-            memory: memory::growth(sides),
-            contents: contents::compare(sides),
+            memory: if coverage.omits.calls { Vec::new() } else { memory::growth(sides) },
+            contents: coverage.same_commands.then(|| contents::compare(sides)).flatten(),
             divergences: if has_same_calls { sequence::divergences(sides) } else { Vec::new() },
         }
     }

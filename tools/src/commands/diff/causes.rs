@@ -198,6 +198,7 @@ pub fn more_synchronisation(sides: &Sides) -> Option<Cause> {
         grouped(old),
         counted(new, "time")
     );
-    (is_denser && new >= old + MIN_MORE_WAITS)
+    let is_known = !super::coverage::Coverage::of(sides).omits.anything();
+    (is_known && is_denser && new >= old + MIN_MORE_WAITS)
         .then_some(Cause { kind: Kind::Synchronisation, text })
 }

@@ -60,9 +60,10 @@ fn regressions(report: &Report) -> Vec<Block<'_>> {
     let mut lines = Vec::new();
     for row in report.all_rows().filter(|row| row.judgement == Judgement::Slower) {
         lines.push(format!(
-            "{}; {} in all",
+            "{}; {} in all{}",
             phrases::changed(row, report.threshold),
-            signed(row.effect_ns)
+            signed(row.effect_ns),
+            if row.is_estimate() { ", as estimated" } else { "" },
         ));
         lines.extend(row.causes.iter().map(|cause| format!("  {}", cause.text)));
     }
@@ -197,6 +198,9 @@ fn stack(report: &Report, limit: usize) -> Vec<Block<'_>> {
 }
 
 fn wall_time(report: &Report) -> Vec<Block<'_>> {
+    if report.parts.is_empty() {
+        return Vec::new();
+    }
     let row = |name: &str, old, new| {
         vec![name.into(), duration(old), duration(new), signed(Change::between(old, new).nanos())]
     };
@@ -211,7 +215,8 @@ fn wall_time(report: &Report) -> Vec<Block<'_>> {
 
 fn ranges(report: &Report, limit: usize) -> Vec<Block<'_>> {
     let mut blocks = table("Range", report.range_rows(), limit);
-    blocks.extend(super::ranges::inside(&report.ranges, limit));
+    let is_comparable = report.coverage.is_none_or(|it| it.same_calls && it.same_commands);
+    blocks.extend(super::ranges::inside(&report.ranges, limit).filter(|_| is_comparable));
     blocks
 }
 
@@ -240,7 +245,7 @@ fn table<'r>(subject: &str, rows: impl Iterator<Item = &'r Row>, limit: usize) -
                 first,
                 median,
                 p99,
-                duration(times.total_ns),
+                format!("{}{}", if times.is_estimate { "~" } else { "" }, duration(times.total_ns)),
                 change,
             ]
         };
@@ -268,6 +273,9 @@ fn table<'r>(subject: &str, rows: impl Iterator<Item = &'r Row>, limit: usize) -
         blocks.push(Block::Text(
             "* It can wait, and only its time with no device work running is shown.".into(),
         ));
+    }
+    if shown.iter().any(|row| row.is_estimate()) {
+        blocks.push(Block::Text("~ An estimate, from the launches that were timed.".into()));
     }
     blocks.extend(more(members.len(), shown.len()));
     blocks.push(Block::Plots(shown));

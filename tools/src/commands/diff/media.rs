@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::document::Block;
 use super::phrases::{arrow, interval};
-use super::rows::{Judgement, OTHER_RISK, medians};
+use super::rows::{Judgement, OTHER_RISK, Run, medians};
 use super::side::{Sides, mean};
 use super::statistics::{Change, Comparison, Noise, Reading, compare_all};
 use crate::model::media::{Tally, tallies, title};
@@ -53,6 +53,7 @@ impl Figures {
 }
 
 pub fn rows(sides: &Sides, threshold: f64) -> Vec<MediaRow> {
+    let is_covered = super::coverage::Coverage::of(sides).same_commands;
     let sides = sides
         .each_ref()
         .map(|side| Vec::from_iter(side.runs.iter().map(|run| tallies(&run.trace))));
@@ -66,8 +67,9 @@ pub fn rows(sides: &Sides, threshold: f64) -> Vec<MediaRow> {
             Vec::from_iter(found.filter(|tally| tally.span_nanos().is_some()))
         });
         let [old, new] = runs.each_ref().map(|runs| Figures::of(runs));
-        let series =
-            runs.each_ref().map(|runs| Vec::from_iter(runs.iter().map(|run| &run.latencies)));
+        let series = runs.each_ref().map(|runs| {
+            Vec::from_iter(runs.iter().map(|run| Run { series: &run.latencies, estimate: None }))
+        });
         let latency = medians(&series, LATENCY_NOISE).map(estimate);
         let pace = old.as_ref().filter(|_| new.is_some()).map(|old| {
             let reading = |run: &&Tally| {
@@ -89,7 +91,7 @@ pub fn rows(sides: &Sides, threshold: f64) -> Vec<MediaRow> {
         };
         MediaRow { session: key.1.session, name: title(key.1), judgement, old, new, latency, pace }
     };
-    keys.into_iter().map(row).collect()
+    keys.into_iter().map(row).filter(|row| is_covered || row.pace.is_some()).collect()
 }
 
 pub fn slowdowns(rows: &[MediaRow]) -> impl Iterator<Item = String> {

@@ -46,7 +46,8 @@ pub fn evidence(row: &Row, threshold: f64) -> Option<(&'static str, Change)> {
         _ => true,
     };
     let median = row.median.filter(shows_it).map(|median| ("median", median));
-    median.or(row.total.map(|total| ("total", total)))
+    let what = if row.is_estimate() { "estimated total" } else { "total" };
+    median.or(row.total.map(|total| (what, total)))
 }
 
 /// Of a row that is slower or faster.

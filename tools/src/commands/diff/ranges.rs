@@ -42,6 +42,9 @@ pub fn rows(sides: &Sides, threshold: f64) -> Vec<RangeRow> {
         let [old_inside, new_inside] = groups.each_ref().map(|runs| mean_inside(runs));
         RangeRow { row, old_inside, new_inside }
     }));
+    // A range that one side lacks may have come while that side was not recording.
+    let omits_time = super::coverage::Coverage::of(sides).omits.time;
+    rows.retain(|range| !omits_time || range.row.old.is_some() && range.row.new.is_some());
     rows.sort_by_key(|range| Reverse(range.row.effect_ns.unsigned_abs()));
     rows
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::behaviour::Behaviour;
 use super::causes::{self, Cause};
 use super::counters::Comparison;
+use super::coverage::Coverage;
 use super::ranges::{self, RangeRow};
 use super::rows::{self, Judgement, Row};
 use super::side::{NAMES, Side, Sides, differ_in_api};
@@ -31,8 +32,14 @@ pub struct Report {
     pub same_devices: Vec<SameDevice>,
     pub stack: Vec<Difference>,
     pub binaries: Binaries,
+    /// Absent if both sides are whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Coverage>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub omissions: Vec<String>,
+    /// It has no change unless the sides recorded the same calls.
     pub wall: Change,
-    /// Largest change first. They add up to `wall`.
+    /// Largest change first. They add up to `wall`. Empty unless both sides are whole.
     pub parts: Vec<Part>,
     /// What could explain a longer wall time.
     pub causes: Vec<Cause>,
@@ -53,7 +60,7 @@ pub struct Description {
     pub programs: BTreeSet<String>,
     pub apis: BTreeSet<String>,
     pub runs: u64,
-    /// In each run, on average. The others are pending or untimed, and have no bound.
+    /// In each run, on average. The others are pending or untimed, and have no bound or estimate.
     pub timed_commands: u64,
     pub other_commands: u64,
     pub lacks_records: bool,
@@ -90,6 +97,12 @@ impl Report {
         {
             row.causes.extend(throttling.clone());
         }
+        let (coverage, mut wall) =
+            (Coverage::of(sides), Change { old_ns, new_ns, ..rows::wall_time(sides) });
+        parts.retain(|_| !coverage.omits.anything());
+        if !coverage.same_calls {
+            (wall.change, wall.interval) = (None, None);
+        }
         let causes = [
             causes::cache_miss(sides).filter(|_| compiles_longer),
             causes::more_synchronisation(sides),
@@ -105,7 +118,9 @@ impl Report {
             same_devices: stack::same_devices(sides),
             stack: stack::differences(sides),
             binaries: stack::binaries(sides),
-            wall: Change { old_ns, new_ns, ..rows::wall_time(sides) },
+            coverage: Some(coverage).filter(|it| it.omits.anything()),
+            omissions: coverage.describe(sides),
+            wall,
             parts,
             causes: causes.into_iter().flatten().collect(),
             rows,
@@ -144,9 +159,10 @@ impl Description {
             runs: side.runs.len() as u64,
             timed_commands: count(|commands| commands.series.lengths.count),
             other_commands: count(|commands| {
+                let estimated = if commands.unsampled_nanos > 0 { commands.unsampled() } else { 0 };
                 let unbounded =
                     commands.untimed.iter().filter(|(why, _)| **why != Untimed::HostBounded);
-                commands.pending + unbounded.map(|(_, count)| count).sum::<u64>()
+                commands.pending + unbounded.map(|(_, count)| count).sum::<u64>() - estimated
             }),
             lacks_records: side.runs.iter().any(|run| run.trace.lacks_records()),
         }

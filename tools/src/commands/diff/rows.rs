@@ -8,10 +8,11 @@ use xputrace_format::note::Category;
 use xputrace_format::schema::Role;
 
 use super::causes::{self, Cause, Driver};
+use super::coverage::Coverage;
 use super::matching::{Matched, direction, match_commands};
 use super::side::{Sides, differ_in_api, mean};
 use super::statistics::{Change, Comparison, Noise, Reading, compare_all};
-use crate::model::profile::{Calls, Distribution, Identity, Series};
+use crate::model::profile::{Calls, Distribution, Estimate, Identity, Series};
 use crate::text::{Shape, bytes};
 
 pub const KERNEL_NOISE: Noise =
@@ -77,25 +78,43 @@ pub struct Times {
     pub p99_ns: Option<u64>,
     pub total_ns: u64,
     pub first_ns: Option<u64>,
+    /// Its total is, since only some were timed. Its count is of all.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_estimate: bool,
     /// Of all runs.
     #[serde(skip)]
     pub steady: Distribution,
 }
 
+/// One run's durations.
+#[derive(Clone, Copy)]
+pub struct Run<'p> {
+    pub series: &'p Series,
+    pub estimate: Option<Estimate>,
+}
+
+impl Run<'_> {
+    fn total(self) -> u64 {
+        self.estimate.map_or(self.series.lengths.total, |all| all.total_ns)
+    }
+}
+
 impl Times {
-    fn of(runs: &[&Series]) -> Option<Self> {
+    fn of(runs: &[Run]) -> Option<Self> {
         let known = |value: &dyn Fn(&Series) -> Option<u64>| {
-            let values = Vec::from_iter(runs.iter().filter_map(|series| value(series)));
+            let values = Vec::from_iter(runs.iter().filter_map(|run| value(run.series)));
             (!values.is_empty()).then(|| mean(values.into_iter()))
         };
         let mut steady = Distribution::default();
-        runs.iter().for_each(|series| steady.merge(&series.steady));
-        Some(Self {
-            count: known(&|series| Some(series.lengths.count))?,
+        runs.iter().for_each(|run| steady.merge(&run.series.steady));
+        let count = |run: &Run| run.estimate.map_or(run.series.lengths.count, |all| all.count);
+        (!runs.is_empty()).then(|| Self {
+            count: mean(runs.iter().map(count)),
             median_ns: known(&|series| series.steady_quantile(0.5)),
             p99_ns: known(&|series| series.steady_quantile(0.99)),
-            total_ns: known(&|series| Some(series.lengths.total))?,
+            total_ns: mean(runs.iter().map(|run| run.total())),
             first_ns: known(&|series| series.firsts.iter().copied().max()),
+            is_estimate: runs.iter().any(|run| run.estimate.is_some()),
             steady,
         })
     }
@@ -104,6 +123,10 @@ impl Times {
 impl Row {
     pub fn title(&self) -> String {
         format!("{} {}", self.name, self.work).trim_end().to_owned()
+    }
+
+    pub fn is_estimate(&self) -> bool {
+        [&self.old, &self.new].into_iter().flatten().any(|times| times.is_estimate)
     }
 
     pub fn is_kernel(&self) -> bool {
@@ -123,6 +146,8 @@ struct Candidate {
     row: Row,
     median: Option<Comparison>,
     total: Option<Comparison>,
+    /// It is of layers or of bounds, which are not estimated where launches were sampled.
+    is_of_timed_alone: bool,
     /// What differs between the sides, and could explain a slowdown.
     suspects: Vec<Cause>,
 }
@@ -136,14 +161,16 @@ pub fn wall_time(sides: &Sides) -> Change {
 
 /// Largest effect first.
 pub fn rows(sides: &Sides, threshold: f64) -> Vec<Row> {
+    let coverage = Coverage::of(sides);
     let drivers = sides.each_ref().map(Driver::of);
     let mut candidates =
         Vec::from_iter(match_commands(sides).iter().map(|matched| of_commands(matched, &drivers)));
     if !differ_in_api(sides) {
         let runs = sides.iter().flat_map(|side| &side.runs);
         let names = BTreeSet::from_iter(runs.flat_map(|run| run.profile.calls.keys()));
-        candidates.extend(names.into_iter().filter_map(|name| of_function(sides, name)));
+        candidates.extend(names.into_iter().filter_map(|name| of_function(sides, name, coverage)));
     }
+    candidates.retain_mut(|candidate| candidate.keep_to(coverage));
     let is_function = |row: &Row| row.category.is_none();
     let is_command = |row: &Row| !row.is_kernel() && !is_function(row);
     estimate_medians(&mut candidates, Row::is_kernel, KERNEL_RISK);
@@ -166,11 +193,15 @@ pub fn of_ranges<'s>(
     ranges: impl Iterator<Item = (String, [Vec<&'s Series>; 2])>,
     threshold: f64,
 ) -> Vec<Row> {
+    let coverage = Coverage::of(sides);
     let mut candidates = Vec::from_iter(ranges.map(|(name, series)| {
+        let run = |series| Run { series, estimate: None };
+        let series = series.map(|runs| Vec::from_iter(runs.into_iter().map(run)));
         let mut candidate = Candidate::new(&name, None, &series);
         candidate.row.work = "range".into();
         candidate.median = medians(&series, CALL_NOISE);
         candidate.total = totals(&series, CALL_TOTAL_NOISE);
+        candidate.keep_to(Coverage { same_calls: !coverage.omits.time, ..coverage });
         candidate
     }));
     estimate_medians(&mut candidates, |_| true, OTHER_RISK);
@@ -201,10 +232,15 @@ fn estimate<'a>(family: impl Iterator<Item = (&'a Comparison, &'a mut Option<Cha
 fn of_commands(matched: &Matched, drivers: &[Driver; 2]) -> Candidate {
     let all = || matched.iter().flatten();
     let identity = all().next().expect("a match has a member").0;
-    let series = matched
-        .each_ref()
-        .map(|runs| Vec::from_iter(runs.iter().map(|(_, commands)| &commands.series)));
+    let series =
+        matched.each_ref().map(|runs| {
+            Vec::from_iter(runs.iter().map(|(_, commands)| Run {
+                series: &commands.series,
+                estimate: commands.estimate(),
+            }))
+        });
     let mut candidate = Candidate::new(&identity.name, Some(identity.category), &series);
+    candidate.is_of_timed_alone = identity.layer.is_some() || identity.is_bound;
     candidate.row.layer = identity.layer.clone();
     candidate.row.work = describe_work(identity);
     if let Some((other, _)) = matched[1].first().filter(|(other, _)| other.name != identity.name) {
@@ -229,20 +265,27 @@ fn of_commands(matched: &Matched, drivers: &[Driver; 2]) -> Candidate {
 }
 
 /// `None` if no call of it has a known length.
-fn of_function(sides: &Sides, name: &str) -> Option<Candidate> {
+fn of_function(sides: &Sides, name: &str, coverage: Coverage) -> Option<Candidate> {
     let calls = sides.each_ref().map(|side| {
         let calls = side.runs.iter().filter_map(|run| run.profile.calls.get(name));
         Vec::from_iter(calls.filter(|calls| calls.series.lengths.count > 0))
     });
     let &&Calls { role, ref exposed, .. } = calls.iter().flatten().next()?;
+    // Work that has no times would pass for an idle device.
+    let knows_idle_times = !coverage.omits.device_times;
     let series = calls.each_ref().map(|runs| {
-        Vec::from_iter(runs.iter().map(|calls| calls.exposed.as_ref().unwrap_or(&calls.series)))
+        Vec::from_iter(runs.iter().map(|calls| {
+            let exposed = calls.exposed.as_ref().filter(|_| knows_idle_times);
+            Run { series: exposed.unwrap_or(&calls.series), estimate: None }
+        }))
     });
     let mut candidate = Candidate::new(name, None, &series);
     let [old, new] =
         calls.each_ref().map(|runs| mean(runs.iter().map(|calls| calls.exposed_nanos)));
-    candidate.row.effect_ns = Change::between(old, new).nanos();
-    candidate.row.is_wait = exposed.is_some();
+    if knows_idle_times {
+        candidate.row.effect_ns = Change::between(old, new).nanos();
+        candidate.row.is_wait = exposed.is_some();
+    }
     // How long a program polls is up to what it polls for.
     if role != Role::Poll {
         candidate.median = medians(&series, CALL_NOISE);
@@ -256,21 +299,23 @@ fn of_function(sides: &Sides, name: &str) -> Option<Candidate> {
     Some(candidate)
 }
 
-pub fn medians(series: &[Vec<&Series>; 2], noise: Noise) -> Option<Comparison> {
-    comparison(series, noise, |run| Some(Reading::median(run.steady_quantile(0.5)?, run.sample())))
+pub fn medians(series: &[Vec<Run>; 2], noise: Noise) -> Option<Comparison> {
+    comparison(series, noise, |Run { series, .. }| {
+        Some(Reading::median(series.steady_quantile(0.5)?, series.sample()))
+    })
 }
 
-fn totals(series: &[Vec<&Series>; 2], noise: Noise) -> Option<Comparison> {
-    comparison(series, noise, |run| Some(Reading::total(run.lengths.total, run.sample())))
+fn totals(series: &[Vec<Run>; 2], noise: Noise) -> Option<Comparison> {
+    comparison(series, noise, |run| Some(Reading::total(run.total(), run.series.sample())))
 }
 
 fn comparison(
-    series: &[Vec<&Series>; 2],
+    series: &[Vec<Run>; 2],
     noise: Noise,
-    read: impl Fn(&Series) -> Option<Reading>,
+    read: impl Fn(Run) -> Option<Reading>,
 ) -> Option<Comparison> {
     let runs =
-        series.each_ref().map(|runs| Vec::from_iter(runs.iter().filter_map(|run| read(run))));
+        series.each_ref().map(|runs| Vec::from_iter(runs.iter().filter_map(|&run| read(run))));
     runs.iter().all(|runs| !runs.is_empty()).then_some(Comparison { runs, noise })
 }
 
@@ -289,7 +334,7 @@ fn describe_work(identity: &Identity) -> String {
 }
 
 impl Candidate {
-    fn new(name: &str, category: Option<Category>, series: &[Vec<&Series>; 2]) -> Self {
+    fn new(name: &str, category: Option<Category>, series: &[Vec<Run>; 2]) -> Self {
         let [old, new] = series.each_ref().map(|runs| Times::of(runs));
         let total = |times: &Option<Times>| times.as_ref().map_or(0, |times| times.total_ns);
         let row = Row {
@@ -306,7 +351,25 @@ impl Candidate {
             total: None,
             causes: Vec::new(),
         };
-        Self { row, median: None, total: None, suspects: Vec::new() }
+        Self { row, median: None, total: None, is_of_timed_alone: false, suspects: Vec::new() }
+    }
+
+    /// Forgets what the recordings cannot show. False if that is all of it.
+    fn keep_to(&mut self, coverage: Coverage) -> bool {
+        let is_command = self.row.category.is_some();
+        let is_covered = if is_command { coverage.same_commands } else { coverage.same_calls };
+        // Sampling may have missed a rare shape on one side.
+        let is_thinned = is_command && coverage.omits.device_times;
+        let Some((old, new)) = self.row.old.as_ref().zip(self.row.new.as_ref()) else {
+            return is_covered && !is_thinned;
+        };
+        if !is_covered || is_thinned && self.is_of_timed_alone {
+            let [old_ns, new_ns] = [old, new].map(|times| times.median_ns.unwrap_or(0));
+            let count = old.count.min(new.count).try_into().unwrap_or(i64::MAX);
+            self.row.effect_ns = Change::between(old_ns, new_ns).nanos().saturating_mul(count);
+            self.total = None;
+        }
+        true
     }
 
     fn judge(self, threshold: f64, wall: u64) -> Row {

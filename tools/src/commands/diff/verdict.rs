@@ -68,10 +68,11 @@ impl Verdict {
             lines.push(format!("And {} below.", counted(more as u64, "more regression")));
         }
         lines.extend(
-            [back_ends(report), gains(report), Some(wall_time(report)), Some(stack(report))]
+            [back_ends(report), gains(report), wall_time(report), Some(stack(report))]
                 .into_iter()
                 .flatten(),
         );
+        lines.extend(report.omissions.iter().cloned());
         Self { outcome, lines, likely_cause: slowdowns.into_iter().find_map(|(_, cause)| cause) }
     }
 }
@@ -92,9 +93,11 @@ fn slowdowns(report: &Report) -> Vec<(String, Option<Cause>)> {
         .fold(0_i64, |sum, row| sum.saturating_add(row.effect_ns));
     if report.wall.is_slower(report.threshold) && explained < report.wall.nanos() / 2 {
         let text = format!(
-            "the run takes {} longer, mostly in {}",
+            "the run takes {} longer{}",
             duration(report.wall.nanos().unsigned_abs()),
-            report.parts[0].activity.name()
+            String::from_iter(
+                report.parts.first().map(|it| format!(", mostly in {}", it.activity.name()))
+            )
         );
         slowdowns.insert(0, (text, report.causes.first().cloned()));
     }
@@ -155,10 +158,9 @@ fn doubt(report: &Report) -> Option<String> {
 
 /// The device work that both sides have, and that is judged.
 fn device_rows(report: &Report) -> impl Iterator<Item = &Row> {
-    report
-        .rows
-        .iter()
-        .filter(|row| row.category.is_some() && row.layer.is_none() && row.total.is_some())
+    report.rows.iter().filter(|row| {
+        row.category.is_some() && row.layer.is_none() && row.total.or(row.median).is_some()
+    })
 }
 
 fn all_clear(report: &Report) -> String {
@@ -190,7 +192,8 @@ fn back_ends(report: &Report) -> Option<String> {
     let sum = |of: fn(&Row) -> Option<u64>| {
         rows.iter().filter_map(|row| of(row)).fold(0, u64::saturating_add)
     };
-    let (old_ns, new_ns) = (sum(|row| Some(row.total?.old_ns)), sum(|row| Some(row.total?.new_ns)));
+    let (old_ns, new_ns) =
+        (sum(|row| Some(row.old.as_ref()?.total_ns)), sum(|row| Some(row.new.as_ref()?.total_ns)));
     let wins = |judgement| rows.iter().filter(|row| row.judgement == judgement).count();
     let device = match report.same_devices.first() {
         Some(same) => format!("the same device, by its {}", same.by),
@@ -205,6 +208,12 @@ fn back_ends(report: &Report) -> Option<String> {
         if rows.is_empty() {
             return format!("{old} and {new}, on {device}, have no timed work in common.");
         }
+        if report.coverage.is_some_and(|it| it.omits.device_times) {
+            let (old_wins, new_wins) = (wins(Judgement::Slower), wins(Judgement::Faster));
+            return format!(
+                "On {device}, {old} won {old_wins} kinds of work, and {new} {new_wins}."
+            );
+        }
         format!(
             "{winner}, on {device}. Of {} in common, {old} won {} and {new} {}: {} in all.",
             counted(rows.len() as u64, "kind") + " of work",
@@ -215,15 +224,12 @@ fn back_ends(report: &Report) -> Option<String> {
     })
 }
 
-fn wall_time(report: &Report) -> String {
-    let (wall, part) = (&report.wall, &report.parts[0]);
+fn wall_time(report: &Report) -> Option<String> {
+    let wall = Some(&report.wall).filter(|_| report.coverage.is_none_or(|it| it.same_calls))?;
     let times = arrow(wall.old_ns, wall.new_ns, duration);
-    format!(
-        "Wall time: {times}, {}; {} {}.",
-        interval(wall),
-        part.activity.name(),
-        signed(part.change_ns)
-    )
+    let part = report.parts.first();
+    let part = part.map(|part| format!("; {} {}", part.activity.name(), signed(part.change_ns)));
+    Some(format!("Wall time: {times}, {}{}.", interval(wall), part.unwrap_or_default()))
 }
 
 fn stack(report: &Report) -> String {

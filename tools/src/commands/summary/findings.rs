@@ -40,6 +40,10 @@ pub struct Finding {
 
 /// Costliest first.
 pub fn find(trace: &Trace, profile: &Profile) -> Vec<Finding> {
+    // Builds are noted whatever else is left out.
+    if trace.omits().anything() {
+        return Vec::from_iter(builds(trace));
+    }
     let found = [waits(profile), builds(trace), allocations(profile), transfers(profile)];
     let mut findings = Vec::from_iter(found.into_iter().flatten().chain(starved_devices(profile)));
     findings.sort_by_key(|finding| Reverse(finding.cost_ns));

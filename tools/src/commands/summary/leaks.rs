@@ -24,6 +24,7 @@ pub struct Leak<'t> {
 /// Empty unless the trace has every call up to every exit.
 pub fn find<'t>(trace: &'t Trace, profile: &Profile) -> Vec<Leak<'t>> {
     if trace.lacks_records()
+        || trace.omits().calls
         || trace.processes().iter().any(|process| process.definitions().end.is_none())
     {
         return Vec::new();

@@ -146,7 +146,12 @@ impl<'t> Report<'t> {
             previous_end =
                 inference.end.map(|end| previous_end.map_or(end, |previous| end.max(previous)));
         }
-        self.steps.extend(Steps::find(process, &inferences));
+        // What was left out would pass for a gap, or for a slow step.
+        if process.omits().device_times {
+            tallies.values_mut().for_each(|tally| tally.gaps.clear());
+        } else {
+            self.steps.extend(Steps::find(process, &inferences));
+        }
 
         let mut rows = BTreeMap::<_, usize>::new();
         for graph in process.definitions().graphs.values() {
@@ -250,7 +255,7 @@ impl<'t> GraphRow<'t> {
             initialize_ns: call.and_then(|call| span(process, call.start, call.end)),
             count: tally.lengths.len() as u64,
             host_bounded: tally.host_bounded,
-            first_ns: tally.lengths.first().copied().flatten(),
+            first_ns: tally.lengths.first().copied().flatten().filter(|_| !process.omits().time),
             p50_ns: percentile(&later, 50),
             p99_ns: percentile(&later, 99),
             gap_ns: percentile(&tally.gaps, 50),

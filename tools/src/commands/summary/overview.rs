@@ -15,7 +15,7 @@ use crate::text::{Escaped, bytes, duration, grouped};
 
 #[derive(Default, Serialize)]
 pub struct Overview<'t> {
-    /// Empty if no time is known.
+    /// Empty if no time is known, or anything was left out.
     wall_ns: BTreeMap<Activity, u64>,
     utilisation: Vec<Utilisation>,
     /// The most that a sample of one process showed.
@@ -60,19 +60,23 @@ impl<'t> Overview<'t> {
             }));
         }
         failures.sort_by_key(|failure| failure.first_ns);
-        let activities = Activity::ALL.into_iter().filter(|_| profile.span.is_some());
+        let omits = trace.omits();
+        let activities =
+            Activity::ALL.into_iter().filter(|_| profile.span.is_some() && !omits.anything());
+        let has_all_samples = trace.processes().iter().all(|it| it.kept_since().is_none());
         let resident =
             trace.processes().iter().flat_map(|process| process.definitions().resident.values());
-        let utilisation = profile.devices.iter().map(|device| Utilisation {
-            device: device.name.clone(),
-            host: device.host.clone(),
-            busy_ns: device.busy_nanos,
-            idle_ns: device.idle_nanos(),
-        });
+        let utilisation =
+            profile.devices.iter().filter(|_| !omits.device_times).map(|device| Utilisation {
+                device: device.name.clone(),
+                host: device.host.clone(),
+                busy_ns: device.busy_nanos,
+                idle_ns: device.idle_nanos(),
+            });
         Self {
             wall_ns: activities.map(|activity| (activity, profile.split.of(activity))).collect(),
             utilisation: utilisation.collect(),
-            peak_resident_bytes: resident.copied().max(),
+            peak_resident_bytes: resident.copied().max().filter(|_| has_all_samples),
             failures,
             leaks: leaks::find(trace, profile),
             findings: findings::find(trace, profile),

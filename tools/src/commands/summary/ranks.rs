@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::fact_tables::write_table;
 use super::tables::Row;
 use crate::model::profile::Profile;
-use crate::model::{Clocks, Time, Trace};
+use crate::model::{Clocks, Omits, Time, Trace};
 use crate::text::{Escaped, counted, duration, grouped};
 
 const MAX_LAUNCHES: usize = 4;
@@ -87,7 +87,7 @@ impl<'t> Cluster<'t> {
             row.span_ns = row.span.map(|(first, last)| last.since(first));
         }
         let launches = launches.into_iter().map(|((launch, size), ranks)| {
-            Launch::new(launch, size, ranks.into_values().collect())
+            Launch::new(launch, size, ranks.into_values().collect(), trace.omits())
         });
         Self { launches: launches.collect(), clocks: trace.clocks() }
     }
@@ -110,7 +110,7 @@ impl<'t> Cluster<'t> {
 }
 
 impl<'t> Launch<'t> {
-    fn new(launch: &'t str, size: Option<u32>, ranks: Vec<RankRow<'t>>) -> Self {
+    fn new(launch: &'t str, size: Option<u32>, ranks: Vec<RankRow<'t>>, omits: Omits) -> Self {
         let present = RangeInclusiveSet::from_iter(ranks.iter().map(|row| row.rank..=row.rank));
         let highest = ranks.last().map_or(0, |row| row.rank);
         let all = 0..=size.map_or(highest, |size| size.saturating_sub(1));
@@ -120,7 +120,9 @@ impl<'t> Launch<'t> {
             Spread::of(&ranks, "call_ns", "time in calls", |row| row.call_ns),
             Spread::of(&ranks, "device_ns", "device time", |row| Some(row.device_ns)),
         ];
-        let imbalance = Vec::from_iter(spreads.into_iter().flatten());
+        let partial = [omits.calls, omits.calls, omits.device_times];
+        let whole = spreads.into_iter().zip(partial).filter(|(_, is_partial)| !is_partial);
+        let imbalance = Vec::from_iter(whole.filter_map(|(spread, _)| spread));
         let excess = |spread: &Spread| spread.max_ns - spread.mean_ns;
         let slowest = imbalance.iter().copied().max_by_key(excess).filter(|it| excess(it) > 0);
         Self { launch, size, missing, imbalance, slowest, ranks }

@@ -13,8 +13,8 @@ use super::npu;
 use super::overview::Overview;
 use super::ranks::Cluster;
 use crate::model::counters::Counters;
-use crate::model::profile::{Calls, Commands, Profile, Series};
-use crate::model::{Lengths, Process, Trace, Untimed, Who};
+use crate::model::profile::{Calls, Commands, Estimate, Profile, Series};
+use crate::model::{Lengths, Omits, Process, Trace, Untimed, Who};
 
 /// Goes up when a field changes its meaning or is removed.
 const JSON_VERSION: u32 = 1;
@@ -47,6 +47,11 @@ pub struct Report<'t> {
     #[serde(skip_serializing_if = "Counters::is_empty")]
     pub counters: Counters,
     pub processes: Vec<Stack<'t>>,
+    /// What the recording left out on purpose.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub omissions: Vec<String>,
+    #[serde(skip)]
+    pub omits: Omits,
     warnings: Vec<String>,
 }
 
@@ -62,6 +67,9 @@ pub struct Totals {
     /// The timed ones.
     pub device_commands: u64,
     pub device_ns: u64,
+    /// With the commands that were not sampled, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_device_ns: Option<u64>,
     pub unplaced_commands: u64,
     pub untimed_commands: u64,
     pub pending_commands: u64,
@@ -146,6 +154,9 @@ pub struct DeviceRow<'t> {
     #[serde(flatten)]
     pub percentiles: Percentiles,
     pub bytes: u64,
+    /// If some were not sampled. The other fields are of the timed ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
     /// Known if all launches had the same.
     global_size: Option<[u64; 3]>,
     group_size: Option<[u64; 3]>,
@@ -155,6 +166,12 @@ pub struct DeviceRow<'t> {
     pub flow: Option<Flow>,
     #[serde(skip)]
     pub launch: Launch,
+}
+
+impl DeviceRow<'_> {
+    fn whole_nanos(&self) -> Option<u64> {
+        self.estimate.map(|estimate| estimate.total_ns).or(self.times.total_ns)
+    }
 }
 
 /// Commands of one name that have no duration.
@@ -231,7 +248,7 @@ impl<'t> Report<'t> {
             let key = (process.label(label), modules.variant(process, label));
             let (all, launch) = commands.entry(key).or_default();
             all.merge(found);
-            if found.series.lengths.count > 0 {
+            if found.series.lengths.count + found.unsampled() > 0 {
                 launch.add(identity.work);
             }
         }
@@ -244,7 +261,12 @@ impl<'t> Report<'t> {
             report.add_commands(label, variant, &all, launch);
         }
         report.calls.sort_by_key(|row| Reverse(row.times.total_ns));
-        report.device.sort_by_key(|row| Reverse(row.times.total_ns));
+        report.device.sort_by_key(|row| Reverse(row.whole_nanos()));
+        if report.device.iter().any(|row| row.estimate.is_some()) {
+            let all = report.device.iter().filter_map(DeviceRow::whole_nanos);
+            report.totals.estimated_device_ns = all.reduce(u64::saturating_add);
+        }
+        (report.omissions, report.omits) = (trace.omissions(), trace.omits());
         report.add_run(trace, &profile);
         report
     }
@@ -313,6 +335,7 @@ impl<'t> Report<'t> {
                 times: lengths.into(),
                 percentiles: (&tally.series).into(),
                 bytes: tally.bytes,
+                estimate: tally.estimate(),
                 global_size: work.map(|work| work.global_size),
                 group_size: work.map(|work| work.group_size).filter(|size| size[0] > 0),
                 variant,

@@ -13,6 +13,7 @@ const MAX_UNFINISHED: usize = 20;
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let totals = &report.totals;
+    write_omissions(out, report)?;
     if report.calls.is_empty() {
         writeln!(out, "\nNo calls were recorded.")?;
     } else {
@@ -34,7 +35,13 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     }
     if !report.device.is_empty() {
         let commands = counted(totals.device_commands, "command");
-        writeln!(out, "\nDevice: {commands} took {}", duration(totals.device_ns))?;
+        write!(out, "\nDevice: {commands} took {}", duration(totals.device_ns))?;
+        match totals.estimated_device_ns.map(duration) {
+            Some(all) => {
+                writeln!(out, ", and with the unsampled ones ~{all}. A ~ marks an estimate.")?
+            }
+            None => writeln!(out)?,
+        }
         let mut namesakes = HashMap::<_, u64>::new();
         report.device.iter().for_each(|row| *namesakes.entry(row.name).or_default() += 1);
         let rows = report.device.iter().map(|row| Row {
@@ -42,13 +49,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
                 Some(distinction) => format!("{} ({distinction})", row.name).into(),
                 None => row.name.into(),
             },
-            cells: cells(
-                row.count,
-                (row.times, row.percentiles),
-                totals.device_ns,
-                row.failures,
-                work(row),
-            ),
+            cells: device_cells(row, totals),
         });
         writeln!(out, "\n{}", table("Kernel or command", HEADINGS, rows.collect()))?;
     } else if report.pending.is_empty() && report.untimed.is_empty() {
@@ -97,11 +98,42 @@ fn cells(
     ]
 }
 
+/// Where commands were sampled, the count is of all, and percentiles are of the timed ones.
+fn device_cells(row: &DeviceRow, totals: &Totals) -> [String; HEADINGS.len()] {
+    let (mut count, mut times) = (row.count, row.times);
+    if let Some(all) = row.estimate {
+        (count, times.total_ns, times.mean_ns) =
+            (all.count, Some(all.total_ns), Some(all.total_ns / all.count));
+    }
+    let all_nanos = totals.estimated_device_ns.unwrap_or(totals.device_ns);
+    let mut cells = cells(count, (times, row.percentiles), all_nanos, row.failures, work(row));
+    for (cell, heading) in cells.iter_mut().zip(HEADINGS) {
+        let is_estimate = match heading {
+            "Count" | "Failed" | "Work" => false,
+            "Share" => totals.estimated_device_ns.is_some(),
+            _ => row.estimate.is_some(),
+        };
+        cell.insert_str(0, if is_estimate { "~" } else { "" });
+    }
+    cells
+}
+
+fn write_omissions(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let left_out = match (report.omits.calls, report.omits.device_times) {
+        (false, false) => return Ok(()),
+        (true, false) => "wall time, memory, leaks",
+        (false, true) => "wall time, busy share",
+        (true, true) => "wall time, busy share, memory, leaks",
+    };
+    writeln!(out, "\nThis is a partial recording, which cannot tell {left_out} or most findings.")?;
+    report.omissions.iter().try_for_each(|text| writeln!(out, "  {}", text::Escaped(text)))
+}
+
 fn work(row: &DeviceRow) -> String {
     match row.launch {
         Launch::Always(work) => Shape(&work).to_string(),
         Launch::Varies => "varies".into(),
-        Launch::None if row.bytes > 0 => bytes(row.bytes),
+        Launch::None if row.bytes > 0 => bytes(row.estimate.map_or(row.bytes, |all| all.bytes)),
         Launch::None => String::new(),
     }
 }

@@ -45,7 +45,9 @@ impl Process {
             for row in self.findings.or_empty(chunk, records).counter_rows() {
                 match row {
                     Row::Sample(sample) => {
-                        if let Some(set) = sets.get(&sample.set) {
+                        if let Some(set) = sets.get(&sample.set)
+                            && Some(sample.end) >= definitions.discarded_until()
+                        {
                             visit(self.reading(set, &sample, &clocks));
                         }
                     }

@@ -24,7 +24,7 @@ pub struct Identity {
     /// Its times are the host's bounds on inferences, which are also counted as untimed.
     pub is_bound: bool,
     pub route: Option<Route>,
-    /// `None` for commands that were not timed, and for shapes beyond the limit.
+    /// `None` for commands that could not be timed, and for shapes beyond the limit.
     pub work: Option<Work>,
     pub device: String,
     pub build: Build,
@@ -68,6 +68,9 @@ pub struct Commands {
     pub unplaced: u64,
     pub pending: u64,
     pub untimed: BTreeMap<Untimed, u64>,
+    /// Of those that were not sampled. The time is an estimate.
+    pub unsampled_nanos: u64,
+    pub unsampled_bytes: u64,
     /// The first process that had one, by its index, and its label there.
     pub example: (usize, LabelId),
     /// The length of a tick of the device's counter, rounded up.
@@ -78,6 +81,8 @@ impl Commands {
     pub fn merge(&mut self, other: &Self) {
         self.series.merge(&other.series);
         self.bytes = self.bytes.saturating_add(other.bytes);
+        self.unsampled_nanos = self.unsampled_nanos.saturating_add(other.unsampled_nanos);
+        self.unsampled_bytes = self.unsampled_bytes.saturating_add(other.unsampled_bytes);
         self.unplaced += other.unplaced;
         self.pending += other.pending;
         for (&reason, count) in &other.untimed {
@@ -167,7 +172,11 @@ impl<'t> Groups<'t> {
         let mut shapes = FxHashMap::<LabelId, Vec<Work>>::default();
         let Ok(()) = process.for_each_command_with_parts(|found, parts| {
             let (label, queue) = (found.command.label, found.command.queue);
-            let work = matches!(found.outcome, Outcome::Timed { .. }).then_some(found.work);
+            let work = matches!(
+                found.outcome,
+                Outcome::Timed { .. } | Outcome::Untimed(Untimed::NotSampled)
+            )
+            .then_some(found.work);
             let known = places.get(&(label, queue, work)).copied();
             let (group, device) = known.unwrap_or_else(|| {
                 let work = work.filter(|&work| admits(shapes.entry(label).or_default(), work));
@@ -177,7 +186,11 @@ impl<'t> Groups<'t> {
             let commands = &mut self.commands[group];
             match found.outcome {
                 Outcome::Pending => commands.pending += 1,
-                Outcome::Untimed(reason) => *commands.untimed.entry(reason).or_default() += 1,
+                Outcome::Untimed(reason) => {
+                    *commands.untimed.entry(reason).or_default() += 1;
+                    commands.unsampled_bytes =
+                        commands.unsampled_bytes.saturating_add(found.work.bytes);
+                }
                 Outcome::Timed { duration, placement } => {
                     commands.series.add(index, Lengths::one(duration));
                     all.add(Lengths::one(duration));

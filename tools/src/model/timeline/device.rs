@@ -20,7 +20,7 @@ const MAX_LOOKS: usize = 1 << 12;
 pub fn draw(canvas: &mut Canvas, calls: &mut Calls) {
     let (process, output) = (canvas.process, canvas.output);
     let (queues, looks) = Default::default();
-    let mut own = Queues { process, canvas, queues, looks };
+    let mut own = Queues { process, canvas, queues, looks, has_all: !process.omits().device_times };
     // The error is the output's to report.
     let _ = process.for_each_command_around(own.canvas.selection.range(), |command, parts| {
         own.add(&command, parts, calls);
@@ -37,6 +37,8 @@ struct Queues<'a, 'c> {
     queues: BTreeMap<QueueId, Queue>,
     /// What the executions of a command share, unless its name is filtered out.
     looks: FxHashMap<(QueueId, LabelId, Work), Option<Look>>,
+    /// If not, nothing tells how full a queue was, or which command ended a wait.
+    has_all: bool,
 }
 
 struct Look {
@@ -102,7 +104,8 @@ impl Queues<'_, '_> {
             (_, Outcome::Pending) => ("pending", None),
         };
         let mut details = describe(self.process, found);
-        details.push(("sequence", Value::Unsigned(found.command.sequence)));
+        details
+            .extend(found.command.place().map(|sequence| ("sequence", Value::Unsigned(sequence))));
         details.extend(why);
         let track = self.track(found.command.queue, Row::NotTimed);
         self.canvas.slice(Slice {
@@ -146,8 +149,10 @@ impl Queues<'_, '_> {
         let queue = queue.or_insert_with(|| Queue::new(command.queue, canvas));
         let submitted = process.time(command.submitted_by.at);
         queue.draw_counters(submitted, canvas);
-        queue.depth.add(submitted, end, 1);
-        if let Some(rate) = rate.and_then(|rate| rate.try_into().ok()) {
+        if self.has_all {
+            queue.depth.add(submitted, end, 1);
+        }
+        if let Some(rate) = rate.filter(|_| self.has_all).and_then(|rate| rate.try_into().ok()) {
             queue.bandwidth.add(start, end, rate);
         }
         let Some(look) = look.as_ref().filter(|_| canvas.selection.overlaps(start, end)) else {
@@ -169,7 +174,7 @@ impl Queues<'_, '_> {
         calls.draw_until(end, canvas);
         let (place, extent) = (Place { track, time: start }, Extent::Nanos(nanos));
         if let Some(shown) = canvas.slice_with_look(place, extent, &look.spelled, &details) {
-            calls.links.connect(found, shown, end, canvas);
+            calls.links.connect(found, shown, self.has_all.then_some(end), canvas);
             self.add_parts(parts, (track, start, nanos));
         }
     }

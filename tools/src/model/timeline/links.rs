@@ -172,7 +172,14 @@ impl Links {
     }
 
     /// Draws the flows of the command that has just been drawn at `shown`, or notes them for later.
-    pub fn connect(&mut self, found: &DeviceCommand, shown: Place, end: Time, canvas: &mut Canvas) {
+    /// Without its `end` it has none to a wait.
+    pub fn connect(
+        &mut self,
+        found: &DeviceCommand,
+        shown: Place,
+        end: Option<Time>,
+        canvas: &mut Canvas,
+    ) {
         let (process, command) = (canvas.process, found.command);
         let submitted = process.time(command.submitted_by.at);
         let submit = self.submission(command.submitted_by.thread, submitted);
@@ -184,6 +191,7 @@ impl Links {
             canvas.flow("submit", submit, shown);
         }
 
+        let Some(end) = end else { return };
         let queue = process.definitions().queues.get(&command.queue).map(|queue| queue.handle);
         let own = [queue, submit.map(|call| call.1), append.map(|call| call.1)];
         let last = Place { time: Time(end.0 - 1), ..shown };

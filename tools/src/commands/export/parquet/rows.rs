@@ -28,7 +28,7 @@ macro_rules! columns {
 const PROCESSES: Columns = columns!(pid: Number, parent_pid: Number, program: Textual,
     command_line: Textual, run: Textual, launch: Textual, ranks: Number, file: Textual,
     start_ns: Number, end_ns: Number, exited: Flag, clock_synchronised: Flag,
-    clock_error_ns: Number, warnings: Textual);
+    clock_error_ns: Number, warnings: Textual, omissions: Textual);
 const CALLS: Columns = columns!(thread: Number, name: Textual, start_ns: Rising, end_ns: Rising,
     duration_ns: Number, calls: Number, failed: Flag, result: Textual, arguments: Textual);
 const DEVICE_WORK: Columns = columns!(device: Textual, device_id: Number, queue: Number,
@@ -98,7 +98,7 @@ impl<'a> Rows<'a> {
         let (rank, span, error) = (facts.rank.as_ref(), process.span(), definitions.calendar_error);
         let bound = error.filter(|error| !error.unsynchronised).map(|error| error.max_error_ns);
         let words = facts.command_line.iter().map(|word| crate::text::shell_word(word));
-        let warnings = process.warnings().join("\n");
+        let remarks = [process.warnings(), process.omissions()].map(|lines| lines.join("\n"));
         let row = self.begin(&mut table).number(facts.pid).number(facts.parent_pid);
         row.string(&*facts.program).string(&*Vec::from_iter(words).join(" ")).string(&*facts.run);
         row.string(rank.map(|rank| &*rank.launch)).maybe(rank.and_then(|rank| rank.size));
@@ -106,7 +106,8 @@ impl<'a> Rows<'a> {
         row.maybe(self.unix(span.map(|span| span.0))).maybe(self.unix(span.map(|span| span.1)));
         row.number(definitions.end.is_some()).maybe(error.map(|error| !error.unsynchronised));
         row.maybe(bound.map(|bound| bound.saturating_add(definitions.clock.stepped_nanos())));
-        row.string((!warnings.is_empty()).then_some(&*warnings)).end_row()?;
+        remarks.iter().for_each(|text| _ = row.string((!text.is_empty()).then_some(&**text)));
+        row.end_row()?;
         table.finish()
     }
 
@@ -210,7 +211,7 @@ impl<'a> Rows<'a> {
                 return Ok(());
             }
             let row = self.begin(&mut table).text(device.as_ref()).maybe(*device_id);
-            row.number(command.queue.0).number(command.sequence);
+            row.number(command.queue.0).maybe(command.place());
             labels.iter().for_each(|text| _ = row.text(text.as_ref()));
             row.text(untimed.map(|reason| {
                 &*reasons.entry(reason).or_insert_with(|| reason.map_or("pending".into(), word))
