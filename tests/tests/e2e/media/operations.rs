@@ -174,6 +174,20 @@ fn exports_keep_operations_unless_another_api_is_asked_for() {
 }
 
 #[test]
+fn operations_keep_their_times_when_their_calls_are_left_out() {
+    let sandbox = sandbox();
+    let mut program = scenario(&sandbox, VPL, "transcode");
+    program
+        .env("SOFTWARE_MEDIA_FRAME_US", "1000")
+        .env("XPUTRACE_EXCLUDE_FUNCTION", "*Async,*Sync*");
+    let summary = program.trace().1.summary_with_warnings();
+    assert_eq!(summary.calls("MFXVideoCORE_SyncOperation"), 0);
+    assert_eq!(table(&summary), TRANSCODED);
+    let median = summary["media"][0]["median_ns"].as_u64().unwrap();
+    assert!((2_900_000..summary.total("span_ns")).contains(&median), "{median}");
+}
+
+#[test]
 fn diff_reports_a_slower_runtime() {
     let sandbox = sandbox();
     let [fast, slow] = ["0", "8000"].map(|micros| {
