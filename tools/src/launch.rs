@@ -2,6 +2,7 @@
 
 mod embedded;
 mod layer;
+mod limit;
 mod obstacle;
 mod options;
 mod ranks;
@@ -9,8 +10,9 @@ mod recording;
 mod supervisor;
 
 pub use embedded::{SOFTWARE_DRIVER, TRACER};
+pub use limit::run_within;
 pub use obstacle::obstacle;
 pub use options::{RecordingOptions, read_variables};
 pub use ranks::Ending;
-pub use recording::{Recording, Refusal};
+pub use recording::{Recording, Refusal, trace_plainly};
 pub use supervisor::{end_like, supervise};

@@ -3,5 +3,6 @@
 pub mod commands;
 mod launch;
 pub mod model;
+pub mod probe;
 mod progress;
 pub mod text;

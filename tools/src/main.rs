@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use xputrace::commands::*;
+use xputrace::probe;
 use xputrace::text::say;
 
 /// The exit status of a command that could not do its job.
@@ -46,6 +47,8 @@ enum Command {
     ManPages { folder: PathBuf },
     #[command(name = demo::program::SUBCOMMAND, hide = true)]
     DemoProgram(demo::program::Options),
+    #[command(name = probe::SUBCOMMAND, hide = true)]
+    Probe(probe::Options),
 }
 
 fn main() -> ExitCode {
@@ -84,6 +87,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Header => header::run()?,
         Command::Completions { shell } => manual::completions(Command::command(), shell)?,
         Command::ManPages { folder } => manual::man_pages(Command::command(), &folder)?,
+        Command::Probe(options) => probe::run(&options)?,
         Command::DemoProgram(options) => demo::program::run(&options)?,
     }
     Ok(ExitCode::SUCCESS)

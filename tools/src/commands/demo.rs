@@ -4,12 +4,10 @@ mod level_zero;
 mod npu;
 mod opencl;
 pub mod program;
-mod symbols;
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +16,7 @@ use xputrace_format::settings;
 
 use super::{export, summary};
 use crate::launch::{Recording, RecordingOptions, TRACER};
+use crate::probe::{Failure, Probe, own_command};
 use crate::text::{Escaped, say, shell_word};
 use program::Backend;
 
@@ -85,9 +84,8 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn child(backend: Backend) -> Result<Command> {
-    let mut command =
-        Command::new(std::env::current_exe().context("cannot find xputrace's own file")?);
-    command.arg(program::SUBCOMMAND).stdin(Stdio::null());
+    let mut command = own_command()?;
+    command.arg(program::SUBCOMMAND);
     command.args(backend.to_possible_value().map(|value| value.get_name().to_owned()));
     Ok(command)
 }
@@ -95,23 +93,12 @@ fn child(backend: Backend) -> Result<Command> {
 /// Describes the backend's device, if it has one. Drivers are loaded only in a child.
 fn probe(backend: Backend) -> Option<String> {
     let mut command = child(backend).ok()?;
-    let mut child =
-        command.arg("--probe").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
-    let (mut stdout, (sender, receiver)) = (child.stdout.take()?, mpsc::channel());
-    std::thread::spawn(move || {
-        let mut bytes = Vec::new();
-        sender.send(stdout.read_to_end(&mut bytes).map(|_| bytes))
-    });
-    let Ok(answer) = receiver.recv_timeout(PROBE_LIMIT) else {
+    command.arg("--probe");
+    let answer = Probe::of(command, PROBE_LIMIT).ok()?.ask().ok()?;
+    if let Err(Failure::Hung { .. }) = answer {
         say(format_args!(
             "warning: a driver did not answer in {PROBE_LIMIT:?}, and is passed over"
         ));
-        // One that is stuck in the kernel would not even die, so there is no waiting for it.
-        let _ = child.kill();
-        return None;
-    };
-    let answer = answer.ok().filter(|_| child.wait().is_ok_and(|status| status.success()))?;
-    // Drivers write to standard output too.
-    let answer = String::from_utf8_lossy(&answer);
-    answer.lines().find_map(|line| line.strip_prefix(program::ANSWER_PREFIX)).map(str::to_owned)
+    }
+    answer.ok()
 }

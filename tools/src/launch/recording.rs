@@ -28,6 +28,16 @@ pub(super) fn append_to_list(command: &mut Command, variable: &str, path: &Path)
     command.env(variable, list);
 }
 
+/// Has the program traced into a new folder with the default settings, whatever the user's are.
+pub fn trace_plainly(command: &mut Command, folder: &Path) -> anyhow::Result<()> {
+    for setting in xputrace_format::settings::TABLE {
+        command.env_remove(setting.variable());
+    }
+    append_to_list(command, "LD_PRELOAD", &super::TRACER.unpack()?);
+    command.env(OUTPUT_VARIABLE, folder).env(RUN_VARIABLE, folder::new_run_id());
+    Ok(())
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("{} holds the trace of another run; remove it, or name another folder with -o", .0.display())]

@@ -1,73 +1,38 @@
 //! The demo program in Level Zero: each queue executes one list again and again. After an error
 //! the process ends, so nothing is destroyed then.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::ptr::{from_ref, null_mut};
 use std::slice;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use ze_sys::*;
 
 use super::program::{self, ADDEND, BYTES, FACTOR, ITEMS};
-use super::symbols::call;
+use crate::probe::Kind;
+use crate::probe::level_zero::{self, create, described};
+use crate::probe::symbols::call;
 
 const GROUP_SIZE: u32 = 256;
 const ALIGNMENT: usize = 64;
 const WAIT_LIMIT_NANOS: u64 = 30_000_000_000;
 
-/// Calls a function that gives an object through its last parameter.
-macro_rules! create {
-    ($name:ident: $type:ty, $($argument:expr),*) => {{
-        let mut object = null_mut();
-        call!($name: $type, $($argument),*, &mut object);
-        object
-    }};
-}
-pub(super) use create;
-
-/// A descriptor, with the fields that are not zero.
-macro_rules! described {
-    ($type:ident: $stype:ident $(, $field:ident: $value:expr)*) => {
-        $type { stype: $stype, $($field: $value,)* ..Default::default() }
-    };
-}
-pub(super) use described;
-
 pub struct Device {
-    driver: ze_driver_handle_t,
-    handle: ze_device_handle_t,
-    name: [u8; ZE_MAX_DEVICE_NAME as usize],
+    found: level_zero::Device,
     /// The kernels, in the driver's own format.
     module: Option<&'static str>,
 }
 
 /// The first GPU.
 pub fn find(module: Option<&'static str>) -> Result<Device> {
-    let mut drivers = [null_mut(); 16];
-    let mut count = drivers.len() as u32;
-    // SAFETY: the types are the functions' own, and each output has the room that is stated.
-    unsafe {
-        call!(zeInit: ze_pfnInit_t, ZE_INIT_FLAG_GPU_ONLY);
-        call!(zeDriverGet: ze_pfnDriverGet_t, &mut count, drivers.as_mut_ptr());
-        for &driver in drivers.iter().take(count as usize) {
-            let handle = create!(zeDeviceGet: ze_pfnDeviceGet_t, driver, &mut 1);
-            let mut found = described!(ze_device_properties_t: ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES);
-            if !handle.is_null() {
-                call!(zeDeviceGetProperties: ze_pfnDeviceGetProperties_t, handle, &mut found);
-            }
-            if found.type_ == ZE_DEVICE_TYPE_GPU {
-                let name = found.name.map(|byte| byte as u8);
-                return Ok(Device { driver, handle, name, module });
-            }
-        }
-    }
-    bail!("there is no Level Zero GPU")
+    let mut all = level_zero::devices(ZE_INIT_FLAG_GPU_ONLY)?.into_iter();
+    let found = all.find(|it| it.kind() == Kind::Gpu).context("there is no Level Zero GPU")?;
+    Ok(Device { found, module })
 }
 
 impl program::Device for Device {
     fn description(&self) -> Result<String> {
-        let name = CStr::from_bytes_until_nul(&self.name)?.to_string_lossy();
-        Ok(format!("{name}, through Level Zero"))
+        Ok(format!("{}, through Level Zero", self.found.name()))
     }
 
     fn with_pipelines(
@@ -77,16 +42,16 @@ impl program::Device for Device {
         // SAFETY: the types are the functions' own, and each object is live until it is destroyed.
         unsafe {
             let desc = described!(ze_context_desc_t: ZE_STRUCTURE_TYPE_CONTEXT_DESC);
-            let context = create!(zeContextCreate: ze_pfnContextCreate_t, self.driver, &desc);
+            let context = create!(zeContextCreate: ze_pfnContextCreate_t, self.found.driver, &desc);
             let mut module = None;
             if let Some(code) = self.module {
                 let desc = described!(ze_module_desc_t: ZE_STRUCTURE_TYPE_MODULE_DESC,
                     format: ZE_MODULE_FORMAT_NATIVE, inputSize: code.len(), pInputModule: code.as_ptr());
                 let built = module.insert(null_mut());
-                call!(zeModuleCreate: ze_pfnModuleCreate_t, context, self.handle, &desc, built, null_mut());
+                call!(zeModuleCreate: ze_pfnModuleCreate_t, context, self.found.handle, &desc, built, null_mut());
             }
-            let mut first = Pipeline::new(self.handle, context, module)?;
-            let mut second = Pipeline::new(self.handle, context, module)?;
+            let mut first = Pipeline::new(self.found.handle, context, module)?;
+            let mut second = Pipeline::new(self.found.handle, context, module)?;
             work([&mut first, &mut second])?;
             first.destroy(context)?;
             second.destroy(context)?;

@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use ze_sys::npu::{FORMAT_MODEL, GRAPH_EXTENSION, GraphDesc, GraphDesc2, Head, stype};
 use ze_sys::*;
 
-use super::level_zero::{create, described};
-use super::symbols::call;
+use crate::probe::level_zero::{create, described};
+use crate::probe::symbols::call;
 
 const TOKENS: u32 = 16;
 const BLOCKS: usize = 4;

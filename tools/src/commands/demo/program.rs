@@ -2,16 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-use std::ffi::CString;
-use std::os::unix::ffi::OsStringExt;
-
 use anyhow::{Result, ensure};
 
-use super::{level_zero, npu, opencl, symbols};
+use super::{level_zero, npu, opencl};
 use crate::launch::SOFTWARE_DRIVER;
+use crate::probe::{self, Api, symbols};
 
 pub const SUBCOMMAND: &str = "demo-program";
-pub(super) const ANSWER_PREFIX: &str = "device: ";
 
 pub(super) const ITEMS: usize = 1 << 20;
 pub(super) const BYTES: usize = ITEMS * size_of::<f32>();
@@ -63,15 +60,15 @@ pub(super) fn input(index: usize) -> f32 {
 pub fn run(options: &Options) -> Result<()> {
     match options.backend {
         Backend::OpenclGpu | Backend::OpenclAny => {
-            symbols::load(c"libOpenCL.so.1")?;
+            symbols::load(Api::Opencl.loader())?;
             run_on(opencl::find(options.backend == Backend::OpenclGpu)?, options)
         }
         Backend::LevelZeroGpu => {
-            symbols::load(c"libze_loader.so.1")?;
+            symbols::load(Api::LevelZero.loader())?;
             run_on(level_zero::find(None)?, options)
         }
         Backend::Software | Backend::SoftwareNpu => {
-            symbols::load(&CString::new(SOFTWARE_DRIVER.unpack()?.into_os_string().into_vec())?)?;
+            symbols::load(SOFTWARE_DRIVER.unpack()?)?;
             if options.backend == Backend::SoftwareNpu {
                 return npu::run();
             }
@@ -82,8 +79,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn run_on(device: impl Device, options: &Options) -> Result<()> {
     if options.probe {
-        println!("\n{ANSWER_PREFIX}{}", device.description()?);
-        return Ok(());
+        return probe::answer(|| device.description());
     }
     device.with_pipelines(|mut pipelines| {
         for round in 1..=ROUNDS {
