@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod demo;
 pub mod diff;
+pub mod doctor;
 pub mod export;
 pub mod header;
 pub mod lib_path;
@@ -12,6 +13,7 @@ pub mod open;
 pub mod pause;
 pub mod print;
 pub mod record;
+pub mod roofline;
 pub mod summary;
 pub mod top;
 mod whole_file;

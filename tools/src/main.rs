@@ -37,6 +37,10 @@ enum Command {
     Pause(pause::Options),
     /// Have it record again
     Resume(pause::Options),
+    /// Say whether the drivers here work and can be traced, and if not, why
+    Doctor(doctor::Options),
+    /// Show whether memory or compute holds each kernel back
+    Roofline(roofline::Options),
     /// Print the path of libtrace.so, for LD_PRELOAD
     LibPath,
     /// Print xputrace.h, with which a program names its own ranges
@@ -83,6 +87,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Metrics(options) => metrics::run(&options)?,
         Command::Pause(options) => pause::run(&options, true)?,
         Command::Resume(options) => pause::run(&options, false)?,
+        Command::Doctor(options) => return doctor::run(&options),
+        Command::Roofline(options) => roofline::run(&options)?,
         Command::LibPath => lib_path::run()?,
         Command::Header => header::run()?,
         Command::Completions { shell } => manual::completions(Command::command(), shell)?,

@@ -47,8 +47,11 @@ impl Api {
 /// What a child does. A device is given by its index in the [`Inventory`].
 #[derive(Serialize, Deserialize)]
 pub enum Task {
-    /// Answers with the library's path.
-    Open(PathBuf),
+    /// Answers with the path of the library, which must export that function.
+    Open {
+        library: PathBuf,
+        export: String,
+    },
     List(Api),
     /// Starts a Level Zero driver with no loader, and answers with its API version.
     StartAlone(PathBuf),
@@ -65,7 +68,7 @@ pub struct Options {
 /// The child's side.
 pub fn run(options: &Options) -> Result<()> {
     match serde_json::from_str(&options.task)? {
-        Task::Open(library) => answer(|| symbols::load(library)),
+        Task::Open { library, export } => answer(|| symbols::load_with(&library, &export)),
         Task::List(api) => answer(|| inventory::list(api)),
         Task::StartAlone(driver) => answer(|| level_zero::start_alone(&driver)),
         Task::Provoke(request) => answer(|| hazards::provoke(&request)),

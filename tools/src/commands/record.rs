@@ -56,7 +56,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         }
         Ending::NoTrace => match launch::obstacle(program) {
             Some(why) => say(format_args!("{} cannot be traced: {why}", program.display())),
-            None => say("there is no trace: no OpenCL or Level Zero call was recorded"),
+            None => say(format_args!(
+                "there is no trace: {}",
+                launch::why_no_calls(program, Some(status))
+            )),
         },
         Ending::Unfinished(folder) => say(format_args!(
             "once all ranks have ended, see `xputrace summary {}`",

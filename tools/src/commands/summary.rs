@@ -9,6 +9,7 @@ mod facts;
 mod findings;
 mod leaks;
 mod media;
+mod no_kernels;
 mod npu;
 mod overview;
 mod ranges;
@@ -23,6 +24,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::model::Trace;
+pub(super) use no_kernels::why_no_kernels;
 use report::Report;
 
 #[derive(clap::Args)]

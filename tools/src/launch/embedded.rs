@@ -59,6 +59,11 @@ impl Library {
     }
 }
 
+/// A folder that is private to the user, if one can be had.
+pub fn cache_folder() -> Option<PathBuf> {
+    caches().find(|cache| make_private(cache).is_ok())
+}
+
 /// In order of preference.
 fn caches() -> impl Iterator<Item = PathBuf> {
     let own = [

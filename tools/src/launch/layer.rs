@@ -21,7 +21,7 @@ const TRACING_LAYER: &str = "libze_tracing_layer.so.1";
 const ENABLE_VARIABLE: &str = "ZE_ENABLE_TRACING_LAYER";
 /// Where newer loaders look for their layers, and the static stub for the loader.
 const FOLDER_VARIABLE: &str = "ZEL_LIBRARY_PATH";
-const DYNAMIC_LINKER: &str = "/lib64/ld-linux-x86-64.so.2";
+pub(super) const DYNAMIC_LINKER: &str = "/lib64/ld-linux-x86-64.so.2";
 
 pub fn apply(command: &mut Command, tracer: &Path) -> Result<()> {
     ensure!(

@@ -19,7 +19,8 @@ pub enum OpenFailure {
     #[error("cannot read {}: {cause}; {}", path.display(), remedy(cause))]
     Unreadable { path: PathBuf, cause: OpenError },
     #[error(
-        "{} holds no .{FILE_EXTENSION} file; name the folder that was printed when the program ran",
+        "{} holds no .{FILE_EXTENSION} file; name the folder that was printed when the program \
+         ran. One that makes no call leaves none, and `xputrace doctor -- CMD` says why",
         .0.display()
     )]
     NoTrace(PathBuf),

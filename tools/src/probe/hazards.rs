@@ -134,6 +134,8 @@ fn paced(request: &Request, mut round: impl FnMut() -> Result<[u64; 2]>) -> Resu
 
 /// Each launch adds one to every element.
 fn check_sums(sums: &[f32], launches: usize) -> Result<()> {
+    let has_run = sums.iter().any(|&sum| sum != 0.0);
+    ensure!(has_run, "the driver said that the work had ended, but the device executed nothing");
     let wrong = sums.iter().filter(|&&sum| sum != launches as f32).count();
     ensure!(
         wrong == 0,

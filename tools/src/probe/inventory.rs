@@ -20,6 +20,12 @@ pub enum Kind {
     Other,
 }
 
+impl Kind {
+    pub fn name(self) -> &'static str {
+        ["GPU", "NPU", "CPU", "accelerator"][self as usize]
+    }
+}
+
 /// What a trace does not say of a device.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Listed {

@@ -21,6 +21,15 @@ pub fn load(library: impl AsRef<Path>) -> Result<PathBuf> {
     Ok(Path::new(OsStr::from_bytes(path.to_bytes())).canonicalize()?)
 }
 
+/// The same, for a library that must export a function.
+pub fn load_with(library: &Path, export: &str) -> Result<PathBuf> {
+    let path = load(library)?;
+    // SAFETY: the function is never called.
+    let found = unsafe { find(export, None::<extern "C" fn()>) };
+    ensure!(found.is_ok(), "{} is some other library: it has no {export}", path.display());
+    Ok(path)
+}
+
 /// What comes before the first zero.
 pub fn text(bytes: impl IntoIterator<Item = u8>) -> String {
     String::from_utf8_lossy(&Vec::from_iter(bytes.into_iter().take_while(|&byte| byte != 0))).into()

@@ -28,6 +28,11 @@ pub fn bytes(count: u64) -> String {
     scaled(count, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }
 
+/// To three digits, such as `1.25 GB/s`.
+pub fn per_second(rate: f64, unit: &str) -> String {
+    format!("{}{unit}/s", scaled(rate as u64, 1000.0, &["", "k", "M", "G", "T", "P", "E"]))
+}
+
 fn scaled(amount: u64, step: f64, units: &[&str]) -> String {
     let (mut value, mut unit) = (amount as f64, 0);
     while value.round() >= step && unit + 1 < units.len() {

@@ -8,13 +8,8 @@ use super::report::Report;
 use super::rows::Row;
 use super::verdict::Outcome;
 use crate::model::profile::Distribution;
-use crate::text::{Escaped, duration};
-
-const HEAD: &str = r#"<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">"#;
+use crate::text::duration;
+use crate::text::page::{self, text, write_table};
 
 const BINS: usize = 60;
 const BIN_WIDTH: usize = 5;
@@ -22,14 +17,13 @@ const BIN_WIDTH: usize = 5;
 const HEIGHT: f64 = 44.0;
 
 pub fn write(out: &mut impl Write, report: &Report, limit: usize) -> io::Result<()> {
-    let title = text(&document::title(report));
-    writeln!(out, "{HEAD}\n<title>{title}</title>\n<style>\n{}</style>", include_str!("page.css"))?;
+    page::begin(out, &document::title(report), include_str!("page.css"))?;
     let class = match report.verdict.outcome {
         Outcome::NoRegression => "good",
         Outcome::Regression => "bad",
         Outcome::CannotTell => "unsure",
     };
-    writeln!(out, "<h1>{title}</h1>\n<section id=\"verdict\" class=\"{class}\">")?;
+    writeln!(out, "<section id=\"verdict\" class=\"{class}\">")?;
     report.verdict.lines.iter().try_for_each(|line| writeln!(out, "<p>{}</p>", text(line)))?;
     writeln!(out, "</section>")?;
     for block in document::evidence(report, limit) {
@@ -54,17 +48,6 @@ pub fn write(out: &mut impl Write, report: &Report, limit: usize) -> io::Result<
         }
     }
     writeln!(out, "</html>")
-}
-
-fn write_table(out: &mut impl Write, rows: &[Vec<String>]) -> io::Result<()> {
-    writeln!(out, "<div class=\"table\"><table>")?;
-    for (index, row) in rows.iter().enumerate() {
-        let tag = if index == 0 { "th" } else { "td" };
-        let class = if row[0].starts_with(' ') { " class=\"continued\"" } else { "" };
-        let cells = row.iter().map(|cell| format!("<{tag}>{}</{tag}>", text(cell)));
-        writeln!(out, "<tr{class}>{}</tr>", String::from_iter(cells))?;
-    }
-    writeln!(out, "</table></div>")
 }
 
 /// The old durations above a logarithmic axis, and the new below it. The outer bars hold all
@@ -124,9 +107,4 @@ fn bars(distribution: &Distribution, place: impl Fn(u64) -> f64) -> [f64; BINS] 
         .for_each(|nanos, count| counts[(place(nanos) * BINS as f64) as usize] += count as f64);
     let highest = counts.into_iter().fold(1.0, f64::max);
     counts.map(|count| count / highest)
-}
-
-/// For the content of an element, never for an attribute.
-fn text(text: &str) -> String {
-    Escaped(text).to_string().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -24,6 +24,8 @@ pub struct Overview<'t> {
     failures: Vec<Failure>,
     leaks: Vec<Leak<'t>>,
     findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    why_no_kernels: Option<String>,
 }
 
 /// Between a device's first command and its last.
@@ -80,6 +82,7 @@ impl<'t> Overview<'t> {
             failures,
             leaks: leaks::find(trace, profile),
             findings: findings::find(trace, profile),
+            why_no_kernels: super::why_no_kernels(trace, profile),
         }
     }
 
@@ -130,6 +133,9 @@ impl<'t> Overview<'t> {
     }
 
     pub fn write_findings(&self, out: &mut impl Write) -> io::Result<()> {
+        if let Some(why) = &self.why_no_kernels {
+            writeln!(out, "\nThe trace has no kernel: {}.", Escaped(why))?;
+        }
         if !self.findings.is_empty() {
             writeln!(out, "\nFindings, with their cost:")?;
         }

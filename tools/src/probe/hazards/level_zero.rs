@@ -194,7 +194,9 @@ impl Rig {
                     let list = list_of(&events)?;
                     let readings = paced(request, || {
                         call!(zeEventHostReset: ze_pfnEventHostReset_t, events[0]);
-                        run(list).and_then(|()| wait_for_stamps(events[0]))
+                        run(list)?;
+                        // If the first has no stamps, it tells more that it has no results either.
+                        wait_for_stamps(events[0]).or_else(|error| check(1).and(Err(error)))
                     })?;
                     check(readings.len()).map(|()| readings)
                 }

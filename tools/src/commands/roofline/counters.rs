@@ -1,0 +1,73 @@
+//! Turns the hardware counters of Intel's GPUs into bytes and operations.
+
+use std::collections::BTreeMap;
+
+use super::kernels::Launches;
+use crate::probe::roofs::{Precision, Roofs};
+
+const BYTES: [&str; 2] = ["GPU_MEMORY_BYTE_READ", "GPU_MEMORY_BYTE_WRITE"];
+const SLOTS: [(&str, Precision); 4] = [
+    ("XVE_INST_EXECUTED_FP16", Precision::Half),
+    ("XVE_INST_EXECUTED_FP32", Precision::Single),
+    ("XVE_INST_EXECUTED_FP64", Precision::Double),
+    ("XVE_INST_EXECUTED_FP64_2ND", Precision::Double),
+];
+const MATRIX_PREFIX: &str = "XVE_INST_EXECUTED_XMX_";
+
+/// The mean launch.
+pub struct Counted {
+    bytes: f64,
+    /// A slot is one cycle of one vector engine.
+    slots: BTreeMap<Precision, f64>,
+}
+
+/// From the passes of one kernel. The error says what is lacking; `None` if it has no counters.
+pub fn count(passes: &[&Launches]) -> Option<Result<Counted, String>> {
+    let mut means = BTreeMap::new();
+    for (name, &(sum, launches)) in passes.iter().flat_map(|pass| &pass.counters) {
+        let mean = sum / launches as f64;
+        if mean.is_finite() {
+            means.entry(name.as_str()).or_insert(mean);
+        }
+    }
+    let lacks = |name: &str| {
+        format!("no pass has {name}; record one with a group that `xputrace metrics` lists it in")
+    };
+    let counted = || {
+        let size = |pass: &Launches| pass.items / pass.count as f64;
+        if passes.iter().any(|pass| (size(pass) / size(passes[0]) - 1.0).abs() > 0.01) {
+            return Err(
+                "its launches have other sizes in another pass; run the same work in each".into()
+            );
+        }
+        if means.iter().any(|(name, &mean)| name.starts_with(MATRIX_PREFIX) && mean > 0.0) {
+            return Err("it uses the matrix engines, whose roof is not measured".into());
+        }
+        let bytes = BYTES.iter().map(|name| means.get(name).ok_or_else(|| lacks(name)));
+        let (bytes, single) = (bytes.sum::<Result<_, _>>()?, SLOTS[1].0);
+        means.get(single).ok_or_else(|| lacks(single))?;
+        let mut slots = BTreeMap::new();
+        for (name, precision) in SLOTS {
+            if let Some(mean) = means.get(name).filter(|&&mean| mean > 0.0) {
+                *slots.entry(precision).or_default() += mean;
+            }
+        }
+        match bytes == 0.0 && slots.is_empty() {
+            true => Err("its counters show no bytes and no floating-point work".into()),
+            false => Ok(Counted { bytes, slots }),
+        }
+    };
+    (!means.is_empty()).then(counted)
+}
+
+impl Counted {
+    /// Bytes, and operations by precision. The counters do not tell a multiply-add from an add, so a
+    /// slot counts as what the roof's kernel got out of one.
+    pub fn work(&self, roofs: &Roofs) -> (f64, BTreeMap<Precision, f64>) {
+        let operations = self.slots.iter().map(|(&precision, slots)| {
+            let roof = roofs.operations_per_second.get(&precision).copied().unwrap_or(f64::NAN);
+            (precision, slots * roof / roofs.cycles_per_second)
+        });
+        (self.bytes, operations.collect())
+    }
+}
