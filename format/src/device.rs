@@ -71,6 +71,7 @@ pub struct Finished {
 pub struct Stages {
     pub queued: DeviceTicks,
     pub submitted: DeviceTicks,
+    /// Or a later time, if the driver may have put the stamp off.
     pub call_end: HostTicks,
 }
 

@@ -26,7 +26,8 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < COUNT(buffers); i++) {
         float value = 0.25f * (i + 1);
         buffers[i] = MAKE(clCreateBuffer, device.context, CL_MEM_READ_WRITE, bytes, NULL);
-        CHECK(clEnqueueFillBuffer(queue, buffers[i], &value, sizeof value, 0, bytes, 0, NULL, NULL));
+        CHECK(
+            clEnqueueFillBuffer(queue, buffers[i], &value, sizeof value, 0, bytes, 0, NULL, NULL));
     }
     const char *names[] = {"triad", "fma_loop", "uncounted"};
     size_t sizes[] = {items, items / 8, items / 8};

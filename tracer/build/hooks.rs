@@ -42,6 +42,7 @@ const AROUND: &[(&[&str], &str)] = &[
         "{ opencl::hiding::before_release(); CALL }",
     ),
     (&["clReleaseContext"], "{ opencl::hiding::before_context_release(); CALL }"),
+    (&["clSetUserEventStatus"], "{ opencl::queues::note_gate_opened(); CALL }"),
     (&["clSetEventCallback"], "{ opencl::hiding::note_event_callback(); CALL }"),
     (
         &["clEnqueueMarker"],

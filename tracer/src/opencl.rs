@@ -14,7 +14,7 @@ pub mod queues;
 
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use rustc_hash::FxHashMap;
 use xputrace_format::DeviceId;
@@ -35,6 +35,8 @@ pub(crate) struct State {
     busy: Lock<Vec<Arc<Queue>>>,
     has_noted_loader: AtomicBool,
     has_callbacks: AtomicBool,
+    /// When the program last completed a user event, in host ticks.
+    gate_opened: AtomicU64,
     /// The program has collected in a wait since the collector last looked.
     has_waited: AtomicBool,
     /// Spares the queries of a program that profiles all its queues itself.

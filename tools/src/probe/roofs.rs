@@ -25,7 +25,7 @@ const MAX_GROUP_SIZE: usize = 256;
 const CPU_BYTES: u64 = 512 << 20;
 const GPU_BYTES: u64 = 2 << 30;
 /// A compute launch grows until it takes this long.
-const LAUNCH_NANOS: f64 = 8e6;
+const LAUNCH_NANOS: f64 = 20e6;
 const FINALISTS: usize = 2;
 const FINAL_RUNS: usize = 9;
 

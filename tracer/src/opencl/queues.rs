@@ -270,10 +270,11 @@ impl Queue {
     fn finish(&self, pending: &Pending, ask_status: bool) -> bool {
         let (next, event) = (self.next, pending.event);
         let record = match self.times(pending) {
-            Some(record) => record,
+            Some(record @ DeviceRecord::Finished(_)) => record,
             None if !ask_status => return false,
+            // NVIDIA's driver 580 gives times of zero while a user event holds a command back.
             // SAFETY: we hold the event, and `ask` passes a buffer of the size that it names.
-            None => match ask(|size, value, got| unsafe {
+            _ => match ask(|size, value, got| unsafe {
                 next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, size, value, got)
             }) {
                 Some(CL_RUNNING | CL_SUBMITTED | CL_QUEUED) => return false,
@@ -298,7 +299,7 @@ impl Queue {
             nanos.map(DeviceTicks)
         };
         let (end, start) = (time(CL_PROFILING_COMMAND_END)?, time(CL_PROFILING_COMMAND_START)?);
-        let stages = Stages {
+        let mut stages = Stages {
             queued: time(CL_PROFILING_COMMAND_QUEUED)?,
             submitted: time(CL_PROFILING_COMMAND_SUBMIT)?,
             call_end: pending.call_end,
@@ -310,6 +311,9 @@ impl Queue {
         }
         let Pending { command, work, .. } = *pending;
         let seen = clock::coarse_now();
+        if is_queued_late(&stages) {
+            stages.call_end = seen;
+        }
         Some(DeviceRecord::Finished(Finished {
             command,
             work,
@@ -320,6 +324,19 @@ impl Queue {
             appended_by: None,
         }))
     }
+}
+
+pub fn note_gate_opened() {
+    Session::existing().inspect(|it| it.timing.opencl.gate_opened.store(clock::now().0, Relaxed));
+}
+
+/// NVIDIA's driver 580 stamps a command as queued only once no user event holds it back. That may
+/// be so if one was completed after the call, and the driver shows no such wait.
+fn is_queued_late(stages: &Stages) -> bool {
+    const MAX_TICKS_PER_NANO: u64 = 8;
+    let opened = Session::existing().map_or(0, |it| it.timing.opencl.gate_opened.load(Relaxed));
+    let held_nanos = opened.saturating_sub(stages.call_end.0) / MAX_TICKS_PER_NANO;
+    held_nanos > stages.submitted.0.saturating_sub(stages.queued.0)
 }
 
 #[cfg(test)]

@@ -209,7 +209,10 @@ impl Stack {
             |why: &str| ["UNINITIALIZED", "PERMISSIONS"].iter().any(|it| why.ends_with(it));
         let fix = format!("update the driver, or {}", driver.removal());
         Ok(match failure {
-            Failure::Refused(why) if lacks_device(why) => None,
+            Failure::Refused(why) if lacks_device(why) => {
+                let is_asked_for = driver.serves().is_none();
+                is_asked_for.then(|| driver.search().failed(failure, fix).lesser())
+            }
             _ => Some(driver.search().failed(failure, fix)),
         })
     }

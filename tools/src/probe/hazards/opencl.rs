@@ -57,7 +57,12 @@ pub(super) fn provoke(request: &Request) -> Result<Vec<Reading>> {
             let all = events.into_iter().map(|event| stamps(event).map(Some));
             Ok(ended(earliest, all.collect::<Result<Vec<_>>>()?))
         };
-        let gate = || Ok(create!(clCreateUserEvent: clCreateUserEvent_t, context.handle));
+        let (queue, start) = (context.queue(PROFILED)?, now());
+        // NVIDIA's held commands say nothing of the host's clock, so a plain one comes first.
+        let gate = || {
+            let first = read(start, several(1, queue, None))?;
+            Ok((first, create!(clCreateUserEvent: clCreateUserEvent_t, context.handle)))
+        };
         let open = |gate| {
             sleep(PAUSE);
             let earliest = now();
@@ -65,7 +70,6 @@ pub(super) fn provoke(request: &Request) -> Result<Vec<Reading>> {
             Ok(earliest)
         };
 
-        let (queue, start) = (context.queue(PROFILED)?, now());
         match request.hazard {
             Hazard::Kernel | Hazard::Drift => {
                 let mut readings = paced(request, || {
@@ -107,9 +111,9 @@ pub(super) fn provoke(request: &Request) -> Result<Vec<Reading>> {
                 read(start, Ok(events))
             }
             Hazard::HeldBack => {
-                let gate = gate()?;
+                let (first, gate) = gate()?;
                 let events = several(SEVERAL, queue, Some(gate));
-                read(open(gate)?, events)
+                Ok([first, read(open(gate)?, events)?].concat())
             }
             Hazard::TwoQueues => {
                 let queues = [queue, context.queue(PROFILED)?];
@@ -119,14 +123,14 @@ pub(super) fn provoke(request: &Request) -> Result<Vec<Reading>> {
                 if context.device.number(CL_DEVICE_QUEUE_PROPERTIES)? & UNORDERED == 0 {
                     return Ok(Vec::new());
                 }
-                let (queue, gate) = (context.queue(PROFILED | UNORDERED)?, gate()?);
+                let (queue, (first, gate)) = (context.queue(PROFILED | UNORDERED)?, gate()?);
                 let held = |index| (index % 2 == 0).then_some(gate);
                 let events = (0..SEVERAL).map(|index| watched(queue, held(index))).collect();
                 open(gate)?;
-                read(start, events)
+                Ok([first, read(start, events)?].concat())
             }
             Hazard::EarlyRelease => {
-                let gate = gate()?;
+                let (first, gate) = gate()?;
                 let events: Result<Vec<_>> = several(SEVERAL, queue, Some(gate));
                 let last = watched(queue, None)?;
                 for event in events? {
@@ -137,7 +141,7 @@ pub(super) fn provoke(request: &Request) -> Result<Vec<Reading>> {
                 let earliest = open(gate)?;
                 call!(clReleaseCommandQueue: clReleaseCommandQueue_t, queue);
                 wait(&[last])?;
-                Ok(ended(earliest, vec![None; SEVERAL + 1]))
+                Ok([first, ended(earliest, vec![None; SEVERAL + 1])].concat())
             }
             Hazard::NoBlockingCall => {
                 (1..SEVERAL).try_for_each(|_| launch(queue, None, null_mut()))?;
