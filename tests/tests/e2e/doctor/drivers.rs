@@ -46,7 +46,7 @@ fn a_missing_dependency_is_named() {
 fn a_driver_that_crashes_is_named_and_the_others_are_still_tried() {
     let sandbox = Sandbox::new();
     let found = report(&mut beside_pocl(&sandbox, bad_driver("raise(SIGABRT)").build()));
-    found.assert_only_broken("crashes", ["bad.icd", "SIGABRT) in clGetPlatformIDs", "sudo rm /"]);
+    found.assert_only_broken("crashes", ["bad.icd", "SIGABRT)) in clGetPlatformIDs", "sudo rm /"]);
     assert_eq!(found.checks()[0]["passed"], true);
 }
 
