@@ -141,3 +141,40 @@ fn roofs_are_measured_once_and_a_level_zero_trace_finds_them_by_its_address() {
     let rounded = |roofs: &Value| roofs["bytes_per_second"].as_f64().unwrap() as f32;
     assert_eq!((rounded(&cached), &cached["device"]), (rounded(&measured), &measured["device"]));
 }
+
+#[test]
+fn counters_from_two_passes_place_a_kernel_and_one_pass_is_not_enough() {
+    let sandbox = Sandbox::new();
+    let program = client("diff_level_zero").level_zero().build();
+    for (group, waits) in [("ComputeBasic", "1"), ("VectorEngine138", "1"), ("ComputeBasic", "0")] {
+        let mut command = sandbox.command(&program);
+        command.env(
+            "ZE_SOFTWARE_COMPILER",
+            "step increment fp32=100 fp64=10 read=5 write=3;spin busy fp32=1 read=900",
+        );
+        command.env("XPUTRACE_METRICS", group).env("XPUTRACE_METRICS_PER_KERNEL", "1");
+        command.env("PLANT_WAITS", waits).env("PLANT_ROUNDS", "4").software_driver().trace();
+    }
+    invent_roofs(&sandbox, |_| {});
+    let found = device(&mut roofline(&sandbox, &["trace1", "trace2", "--roofs", "roofs.json"]));
+    let [step, spin] = ["step", "spin"].map(|name| kernel(&found, name));
+    let launches = |kernel: &Value| kernel["launches"].as_f64().unwrap();
+    // A launch has 64 work items, and in `step` their 110 slots each take a cycle.
+    assert_placed(step, "compute", launches(step) * 64.0 * 110.0 / (1e14 / 32.0));
+    assert_eq!(step["bytes"], launches(step) * 64.0 * 8.0);
+    assert_placed(spin, "memory", launches(spin) * 64.0 * 900.0 / 1e13);
+
+    let found = device(&mut roofline(&sandbox, &["trace3", "trace2", "--roofs", "roofs.json"]));
+    assert!(kernel(&found, "spin")["note"].as_str().unwrap().contains("ran beside"), "{found:#}");
+
+    for (pass, lacking) in
+        [("trace1", "XVE_INST_EXECUTED_FP32"), ("trace2", "GPU_MEMORY_BYTE_READ")]
+    {
+        let found = device(&mut roofline(&sandbox, &[pass, "--roofs", "roofs.json"]));
+        let step = kernel(&found, "step");
+        assert!(
+            step["bound"].is_null() && step["note"].as_str().unwrap().contains(lacking),
+            "{step}"
+        );
+    }
+}

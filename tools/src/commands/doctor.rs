@@ -7,6 +7,7 @@ mod finding;
 mod hardware;
 mod library;
 mod media;
+mod metrics;
 mod program;
 mod stack;
 mod text;
@@ -67,6 +68,8 @@ struct Report {
     environment: BTreeMap<String, String>,
     hardware: Vec<hardware::Card>,
     apis: Vec<stack::Stack>,
+    /// Absent without a Level Zero device.
+    metrics: Option<metrics::Metrics>,
     media: Vec<media::Part>,
     program: Option<program::Run>,
     /// The worst first.
@@ -79,7 +82,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     let machine = hardware::Machine::new();
     let apis = options.only.map_or(vec![Api::Opencl, Api::LevelZero], |api| vec![api]);
-    let mut apis = at_once(&apis, |&api| stack::examine(api, &machine, options))?;
+    let mut apis = at_once(&apis, |&api| stack::examine(api, options))?;
     stack::pair_devices(&mut apis);
 
     let mut findings = machine.findings(&apis);
@@ -89,6 +92,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         Some(_) => Vec::new(),
     };
     let has_hung = findings.iter().any(|finding| finding.kind == finding::HANGS);
+    let has_level_zero = apis.iter().any(|it| it.api == Api::LevelZero && !it.devices.is_empty());
+    let metrics =
+        (has_level_zero && !has_hung).then(|| metrics::examine(&mut findings)).transpose()?;
     let limit = if has_hung { options.timeout } else { Duration::MAX };
     let program = program::examine(&options.command, limit, &mut findings)?;
     findings.sort_by_key(|finding| finding.severity);
@@ -101,6 +107,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         environment: apis.iter().flat_map(|stack| stack.environment.clone()).collect(),
         hardware: machine.cards,
         apis,
+        metrics,
         media,
         program,
         findings,

@@ -3,7 +3,6 @@
 #![forbid(unsafe_code)]
 
 use std::io::{self, Write};
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use xputrace_format::counters::{Group, HELPER_VARIABLE, Kind, LIST_JOB, LOADER, Survey};
@@ -24,9 +23,9 @@ pub struct Options {
 /// The check that a traced program gets before its `zeInit`. It runs in child processes with time
 /// limits, so no driver can take this one down.
 pub fn survey() -> Result<Survey> {
-    let mut helper = Command::new(std::env::current_exe()?);
+    let mut helper = crate::probe::own_command()?;
     helper.env("LD_PRELOAD", TRACER.unpack()?).env(HELPER_VARIABLE, format!("{LIST_JOB}:{LOADER}"));
-    let output = helper.stdin(Stdio::null()).output().context("cannot start a child process")?;
+    let output = helper.output().context("cannot start a child process")?;
     serde_json::from_slice(&output.stdout).context("the check of metrics gave no answer")
 }
 

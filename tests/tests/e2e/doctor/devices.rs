@@ -122,3 +122,21 @@ fn a_driver_with_no_device_is_broken_only_if_its_hardware_is_there() {
     let parts = [CARD, "no kernel driver", "modprobe"];
     report(&mut doctor_with_driver(&sandbox, &GPU)).assert_only_broken("no_kernel_driver", parts);
 }
+
+#[test]
+fn a_paranoid_setting_is_a_warning_with_the_command_that_lifts_it() {
+    for name in ["dev.i915.perf_stream_paranoid", "dev.xe.observation_paranoid"] {
+        let sandbox = Sandbox::new();
+        let setting = format!("proc/sys/{}", name.replace('.', "/"));
+        write(&sandbox, &setting, "1\n");
+        let found =
+            report(doctor(&sandbox).software_driver().env("ZE_SOFTWARE_FORBID_METRICS", "1"));
+        found.assert_has("no_metrics", ["Level Zero", name, &format!("sudo sysctl {name}=0")]);
+        assert!(found.broken().is_empty() && found.0["metrics"]["failure"].is_string());
+
+        write(&sandbox, &setting, "0\n");
+        let found = report(doctor(&sandbox).software_driver());
+        assert_eq!(found.0["metrics"]["groups"][0], "ComputeBasic");
+        assert!(!found.0.to_string().contains(name));
+    }
+}

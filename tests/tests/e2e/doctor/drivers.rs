@@ -114,10 +114,10 @@ fn a_variable_that_breaks_the_start_is_named_and_the_driver_is_not_blamed() {
             .assert_only_broken("variable_breaks_start", parts);
     };
     let old_tracing = "ZET_ENABLE_API_TRACING_EXP";
-    let fussy = |name| client("doctor/fussy").shared().arg(format!("-DCULPRIT=\"{name}\"")).build();
-    assert_breaks(doctor(&sandbox, "level-zero").preload(&fussy(old_tracing)), old_tracing);
+    let fussy = client("doctor/fussy").shared().build();
+    assert_breaks(doctor(&sandbox, "level-zero").preload(&fussy), old_tracing);
     assert_breaks(
-        doctor(&sandbox, "level-zero").preload(&fussy("ZET_ENABLE_METRICS")),
+        doctor(&sandbox, "level-zero").env("ZE_SOFTWARE_FORBID_METRICS", "1"),
         "ZET_ENABLE_METRICS",
     );
 

@@ -43,6 +43,12 @@ impl Search {
         Finding { severity: Severity::Broken, kind, looked_for, place, cause, fix }
     }
 
+    /// `why` is a cause, and as a rule a semicolon and a remedy.
+    pub fn explained(&self, kind: &'static str, why: &str) -> Finding {
+        let (cause, fix) = why.rsplit_once("; ").unwrap_or((why, REPORT_IT));
+        self.broken(kind, cause, fix)
+    }
+
     /// For a child that did not do its task.
     pub fn failed(&self, failure: &Failure, fix: impl Display) -> Finding {
         match failure {

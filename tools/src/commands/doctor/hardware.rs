@@ -162,10 +162,6 @@ impl Machine {
         let line = groups.lines().find(|line| line.split(':').nth(2) == Some(&id));
         line.and_then(|line| line.split(':').next()).unwrap_or(&id).to_owned()
     }
-
-    pub fn metrics(&self, _: &Stack) -> Option<Finding> {
-        None
-    }
 }
 
 impl Card {

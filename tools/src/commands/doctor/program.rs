@@ -36,17 +36,11 @@ pub fn examine(
     let search = Search::new("the program's OpenCL and Level Zero calls", &name);
     let mut run = Run { name, ending: None, calls: 0, timed_commands: 0, libraries: Vec::new() };
     let problems = match launch::obstacle(path) {
-        Some(why) => vec![explained(&search, "untraceable_program", why)],
+        Some(why) => vec![search.explained("untraceable_program", why)],
         None => run.trace(Command::new(program).args(arguments), limit, &search)?,
     };
     findings.extend(problems);
     Ok(Some(run))
-}
-
-/// `why` is a cause, a semicolon and a remedy.
-fn explained(search: &Search, kind: &'static str, why: &str) -> Finding {
-    let (cause, fix) = why.rsplit_once("; ").unwrap_or((why, "see `xputrace record`'s summary"));
-    search.broken(kind, cause, fix)
 }
 
 impl Run {
@@ -69,7 +63,7 @@ impl Run {
         self.ending = Some(status.map_or(format!("stopped after {limit:?}"), |it| it.to_string()));
         let Ok(trace) = Trace::open(folder.path()) else {
             let why = launch::why_no_calls(Path::new(command.get_program()), status);
-            return Ok(vec![explained(search, "no_calls", &why)]);
+            return Ok(vec![search.explained("no_calls", &why)]);
         };
         let profile = Profile::of(&trace);
         self.calls = profile.calls.values().map(|calls| calls.count).sum();
@@ -81,13 +75,13 @@ impl Run {
 
         let no_kernels = why_no_kernels(&trace, &profile);
         let mut findings =
-            Vec::from_iter(no_kernels.map(|why| explained(search, "no_kernels", &why)));
+            Vec::from_iter(no_kernels.map(|why| search.explained("no_kernels", &why)));
         if let Some((_, call)) = profile.unfinished.first().filter(|_| status.is_none()) {
             let cause = format!("it was stopped in {call}, since a driver hangs here");
             findings.push(search.broken(HANGS, cause, "mend that driver, or raise --timeout"));
         }
         findings
-            .extend(trace.warnings().iter().map(|why| explained(search, "incomplete_trace", why)));
+            .extend(trace.warnings().iter().map(|why| search.explained("incomplete_trace", why)));
         Ok(findings.into_iter().map(Finding::lesser).collect())
     }
 }

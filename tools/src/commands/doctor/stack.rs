@@ -9,7 +9,6 @@ use xputrace_format::note::{Library, Loader};
 
 use super::drivers::{self, Driver, FILENAMES, Source};
 use super::finding::{Finding, Search, install};
-use super::hardware::Machine;
 use super::library::{self, Opened};
 use super::timing::{self, Check};
 use super::{Options, at_once, variables};
@@ -49,7 +48,7 @@ enum Listing<'d> {
     Alone(&'d Driver),
 }
 
-pub fn examine(api: Api, machine: &Machine, options: &Options) -> Result<Stack> {
+pub fn examine(api: Api, options: &Options) -> Result<Stack> {
     let (drivers, findings) = drivers::find(api, options.timeout)?;
     let mut stack = Stack {
         api,
@@ -67,7 +66,7 @@ pub fn examine(api: Api, machine: &Machine, options: &Options) -> Result<Stack> 
     match library::open(name, export, &search, options.timeout)? {
         Opened::At(path) => {
             stack.loader = Some(path);
-            stack.examine_drivers(machine, options)?;
+            stack.examine_drivers(options)?;
         }
         Opened::Absent if stack.drivers.is_empty() => {}
         Opened::Absent => {
@@ -108,7 +107,7 @@ impl Stack {
         Ok(probe)
     }
 
-    fn examine_drivers(&mut self, machine: &Machine, options: &Options) -> Result<()> {
+    fn examine_drivers(&mut self, options: &Options) -> Result<()> {
         let mut drivers = std::mem::take(&mut self.drivers);
         let usable = Vec::from_iter(drivers.iter().filter(|driver| driver.path.is_some()));
         let mut listings = vec![Listing::Without(Vec::new())];
@@ -164,7 +163,6 @@ impl Stack {
             });
             self.findings.extend(findings);
         }
-        self.findings.extend(machine.metrics(self));
 
         let names = |own: &Inventory| {
             Vec::from_iter(own.devices.iter().flatten().map(|it| it.note.name.clone()))

@@ -62,6 +62,11 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         page.line("Hardware", "no Intel GPU or NPU");
     }
     report.apis.iter().for_each(|stack| add_stack(&mut page, stack));
+    if let Some(metrics) = &report.metrics {
+        page.heading("Metrics");
+        page.list("Groups", metrics.groups.iter().cloned());
+        page.list("Unusable", metrics.failure.iter().cloned());
+    }
     if report.apis.len() > 1 {
         page.heading("Media");
         report.media.iter().for_each(|part| {

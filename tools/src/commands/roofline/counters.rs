@@ -23,13 +23,9 @@ pub struct Counted {
 
 /// From the passes of one kernel. The error says what is lacking; `None` if it has no counters.
 pub fn count(passes: &[&Launches]) -> Option<Result<Counted, String>> {
-    let mut means = BTreeMap::new();
-    for (name, &(sum, launches)) in passes.iter().flat_map(|pass| &pass.counters) {
-        let mean = sum / launches as f64;
-        if mean.is_finite() {
-            means.entry(name.as_str()).or_insert(mean);
-        }
-    }
+    // Of passes that share a counter, the first stays.
+    let all = passes.iter().rev().flat_map(|pass| &pass.counters);
+    let means = BTreeMap::from_iter(all.map(|(name, &mean)| (name.as_str(), mean)));
     let lacks = |name: &str| {
         format!("no pass has {name}; record one with a group that `xputrace metrics` lists it in")
     };
@@ -39,6 +35,10 @@ pub fn count(passes: &[&Launches]) -> Option<Result<Counted, String>> {
             return Err(
                 "its launches have other sizes in another pass; run the same work in each".into()
             );
+        }
+        // Counters see the whole device.
+        if passes.iter().any(|pass| pass.shared_nanos > pass.nanos / 20) {
+            return Err("it ran beside other kernels, whose counts are mixed with its own; run them one at a time".into());
         }
         if means.iter().any(|(name, &mean)| name.starts_with(MATRIX_PREFIX) && mean > 0.0) {
             return Err("it uses the matrix engines, whose roof is not measured".into());

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 
 use rustc_hash::FxHashMap;
+use xputrace_format::counters::Kind;
 use xputrace_format::note::{self, Category, Device};
 
-use crate::model::{Outcome, Process, Trace};
+use crate::model::counters::Counters;
+use crate::model::{Outcome, Process, Time, Trace};
+use crate::probe::Api;
 
 #[derive(Clone, Default)]
 pub struct Launches {
@@ -17,8 +20,10 @@ pub struct Launches {
     pub lacks_sizes: bool,
     /// The fewest and the most work items of a launch.
     pub sizes: Option<(f64, f64)>,
-    /// Each counter's sum, and the number of launches that it is over.
-    pub counters: BTreeMap<String, (f64, u64)>,
+    /// Each hardware counter, for the mean launch.
+    pub counters: BTreeMap<String, f64>,
+    /// In a trace with counters: for how long its device had other work too.
+    pub shared_nanos: u64,
 }
 
 pub struct DeviceKernels<'t> {
@@ -39,9 +44,10 @@ impl DeviceKernels<'_> {
 }
 
 pub fn gather(trace: &Trace) -> Vec<DeviceKernels<'_>> {
-    let mut all = Vec::new();
+    let (mut all, mut spans) = (Vec::new(), Vec::new());
     for process in trace.processes() {
         let mut places = FxHashMap::default();
+        let has_counters = !process.definitions().counter_sets.is_empty();
         let Ok(()) = process.for_each_device_command(|found| {
             let ((name, category), queue) =
                 (process.label(found.command.label), found.command.queue);
@@ -51,14 +57,56 @@ pub fn gather(trace: &Trace) -> Vec<DeviceKernels<'_>> {
                 let index =
                     *places.entry(queue).or_insert_with(|| place(&mut all, process, device));
                 let launches = all[index].kernels.entry(name).or_default();
-                if let Outcome::Timed { duration, .. } = found.outcome {
+                if let Outcome::Timed { duration, placement } = found.outcome {
+                    let start = placement.filter(|_| has_counters).map(|it| it.start);
+                    spans.extend(start.map(|start| (index, start, start.plus(duration), name)));
                     launches.add(duration, found.work.global_size);
                 }
             }
             Ok::<_, Infallible>(())
         });
     }
+    add_counters(&mut all, trace);
+    add_overlaps(&mut all, spans);
     all
+}
+
+/// A span has its device's index, its start and end, and its kernel.
+fn add_overlaps<'t>(all: &mut [DeviceKernels<'t>], mut spans: Vec<(usize, Time, Time, &'t str)>) {
+    spans.sort_unstable();
+    for of_device in spans.chunk_by(|a, b| a.0 == b.0) {
+        let (device, _, mut busy_until, mut busy_with) = of_device[0];
+        for &(_, start, end, name) in &of_device[1..] {
+            let shared = end.min(busy_until).since(start);
+            for name in [name, busy_with] {
+                let launches = all[device].kernels.entry(name).or_default();
+                launches.shared_nanos = launches.shared_nanos.saturating_add(shared);
+            }
+            (busy_until, busy_with) = (busy_until, busy_with).max((end, name));
+        }
+    }
+}
+
+fn add_counters(all: &mut [DeviceKernels], trace: &Trace) {
+    let mut by_kernel = BTreeMap::<_, Counters>::new();
+    for totals in Counters::of(trace).kernels {
+        let key = (totals.device.clone(), totals.kernel.clone().unwrap_or_default());
+        by_kernel.entry(key).or_default().kernels.push(totals);
+    }
+    for DeviceKernels { device, kernels, .. } in
+        all.iter_mut().filter(|it| it.device.api == Api::LevelZero.name())
+    {
+        for (&name, launches) in kernels {
+            let Some(found) = by_kernel.get(&(device.name.clone(), name.to_owned())) else {
+                continue;
+            };
+            let totals = found.kernels.iter().flat_map(|totals| &totals.counters);
+            let whole = totals.filter(|total| total.kind == Kind::Amount && total.unread == 0);
+            let means =
+                whole.filter_map(|it| Some((it.name.clone(), found.per_launch(name, &it.name)?)));
+            launches.counters = means.collect();
+        }
+    }
 }
 
 fn place<'t>(all: &mut Vec<DeviceKernels<'t>>, process: &'t Process, device: &'t Device) -> usize {
