@@ -98,6 +98,9 @@ fn record_and_summary_say_why_there_is_no_kernel() {
             assert!(line.is_some_and(|line| line.contains(cause)), "{text}");
         }
     }
+    let mut filtered = sandbox.xputrace();
+    filtered.args(["record", "--kernel", "other", "--"]).arg(client("launch").opencl().build());
+    assert!(filtered.arg("1").succeed().stderr.contains("no kernel: a filter"));
     examine(&sandbox, &[&no_kernels(), &"lists"])
         .assert_has("no_kernels", ["", "no queue", "check how"]);
 }

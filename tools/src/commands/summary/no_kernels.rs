@@ -45,6 +45,9 @@ pub fn why_no_kernels(trace: &Trace, profile: &Profile) -> Option<String> {
     let launch = profile.calls.keys().find(|name| is_launch(name));
     Some(if trace.lacks_records() {
         "records are missing from the trace; see the warnings".to_owned()
+    } else if trace.omits().anything() {
+        "a filter, a pause or the flight recorder may have left them out; record without it"
+            .to_owned()
     } else if let Some(failure) = failed(&|name, _| is_launch(name)) {
         format!("every launch failed: {failure}; `xputrace print --failed` shows the arguments")
     } else if let Some(launch) = launch {
