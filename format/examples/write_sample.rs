@@ -82,6 +82,10 @@ fn facts() -> Vec<Value> {
     vec![
         json!({"note": "library", "role": "driver", "path": "/lib/libexample.so", "build_id": "ab"}),
         json!({"note": "loader", "name": "example", "version": "1.0"}),
+        json!({
+            "note": "counters", "id": 0, "source": "stream", "group": "Example", "device": 1,
+            "counters": [{"name": "read", "unit": "bytes", "kind": "amount"}],
+        }),
         device(0, "OpenCL"),
         device(1, "Level Zero"),
         queue(0),
@@ -212,7 +216,14 @@ fn device_records() -> Vec<u64> {
         let kind = device_record.write_row(|words| row.extend(words));
         record(Tag::Device, kind, &row)
     };
-    commands.map(DeviceRecord::Submitted).into_iter().chain(endings).flat_map(as_record).collect()
+    let sample =
+        counters::Sample { end: seen, length_ns: 1000, values: vec![64.0], ..Default::default() };
+    let rows =
+        [counters::Row::Sample(sample), counters::Row::Dropped { set: CounterSetId(0), count: 1 }];
+    let rows = rows.iter().map(counters::Row::to_words);
+    let records =
+        commands.map(DeviceRecord::Submitted).into_iter().chain(endings).flat_map(as_record);
+    records.chain(rows.flat_map(|(kind, row)| record(Tag::Device, kind, &row))).collect()
 }
 
 fn write_file(path: &Path, start: Vec<Value>, notes: &[Value], records: &[u64]) -> io::Result<()> {
