@@ -133,7 +133,10 @@ static void own_group(void) {
     open_gpu();
     do_work();
     usleep(30000);
+    ze_command_list_handle_t recorded = new_list(gpu, NULL);
+    launch(recorded, "fma", NULL, NULL, NULL);
     zet_metric_streamer_handle_t streamer = open_own_streamer();
+    MUST(zeCommandListDestroy(recorded));
     do_work();
     usleep(150000);
     uint8_t data[640];

@@ -182,6 +182,23 @@ fn openvino_on_intel_gpu_driver() {
     compare(&sandbox, || on_intel_gpu(&sandbox, "openvino"), &[Route::Preload], &[]);
 }
 
+/// With no hardware, the driver crashes in `zeInit` if metrics are switched on.
+#[test]
+fn metrics_spare_the_intel_gpu_driver() {
+    let sandbox = Sandbox::new();
+    let command = |variable, value| {
+        let mut command = sandbox.command(beside_this_file("with-intel-gpu"));
+        command.arg(cached("intel-gpu")).arg(client("metrics").level_zero().build());
+        command.arg("finds_devices").env(variable, value);
+        command
+    };
+    assert!(!command("ZET_ENABLE_METRICS", "1").run().status.success());
+    let (output, _) = command("XPUTRACE_METRICS", "ComputeBasic").trace();
+    assert_eq!(output.stdout, "GPU 1, NPU 0\n");
+    let parts = ["tracing without metrics: with ZET_ENABLE_METRICS=1", "intel-metrics-discovery"];
+    assert!(parts.iter().all(|part| output.stderr.contains(part)), "{}", output.stderr);
+}
+
 #[test]
 fn dpnp_over_level_zero_on_intel_gpu_driver() {
     let sandbox = Sandbox::new();

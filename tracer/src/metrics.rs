@@ -97,12 +97,14 @@ pub(crate) fn initializing(next: &'static Dispatch) -> Option<Enabling> {
             checked.inspect_err(|why| complain(&format!("tracing without metrics: {why}"))).ok()
         };
         metrics.survey.get_or_init(check).as_ref()?;
-        if settings().metrics_per_kernel {
-            queries::switch_on();
-        }
         let mut enabling = metrics.enabling.lock();
-        if *enabling == 0 {
-            std::env::var_os(ENABLING_VARIABLE).is_none().then_some(())?;
+        let is_programs = *enabling == 0 && std::env::var_os(ENABLING_VARIABLE).is_some();
+        if settings().metrics_per_kernel {
+            queries::switch_on(is_programs);
+        }
+        if is_programs {
+            return None;
+        } else if *enabling == 0 {
             process::set_variable(ENABLING_VARIABLE, "1".as_ref());
         }
         *enabling += 1;
@@ -146,6 +148,11 @@ pub fn help_if_asked(open: fn(&CStr) -> Option<&'static Dispatch>) {
         return;
     };
     guard::record_nothing();
+    // The helper's loader may open this library again, as its layer.
+    if request.is_empty() {
+        return;
+    }
+    process::set_variable(HELPER_VARIABLE, "".as_ref());
     guarded(|| {
         let (job, path) =
             request.as_bytes().split_at(request.as_bytes().iter().position(|&it| it == b':')?);

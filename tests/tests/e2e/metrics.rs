@@ -182,7 +182,7 @@ fn of_runs_that_overlap_only_the_last_is_measured_and_that_is_said() {
 
 #[test]
 fn the_program_gets_the_counters_when_it_activates_a_group_after_ours() {
-    for (way, table) in [(BY_TIME, "sampled"), (PER_KERNEL, "kernels")] {
+    for (way, table, launches) in [(BY_TIME, "sampled", LAUNCHES), (PER_KERNEL, "kernels", 10.0)] {
         let sandbox = Sandbox::new();
         let (output, trace) =
             scenario(&sandbox, "own_group", &[way, ("ZET_ENABLE_METRICS", "1")]).trace_unchanged();
@@ -191,7 +191,7 @@ fn the_program_gets_the_counters_when_it_activates_a_group_after_ours() {
         assert!(summary.warnings()[0].ends_with("the program uses metric groups itself"));
         let read =
             items(&summary["counters"][table]).iter().map(|it| value(it, "GPU_MEMORY_BYTE_READ"));
-        assert_eq!(read.sum::<f64>(), LAUNCHES * ITEMS * 8.0);
+        assert_eq!(read.sum::<f64>(), launches * ITEMS * 8.0);
         truth(&sandbox);
     }
 }

@@ -181,7 +181,9 @@ impl Append<'_> {
                     && may_inject
                     && !state.graphs.is_capturing(self.list)
                 {
-                    probe = kernel.and_then(|label| Some((state.take_probe(traits)?, label)));
+                    probe = kernel.and_then(|label| {
+                        Some((state.take_probe(traits, queue.is_none())?, label))
+                    });
                 }
                 // The program's event has to come after a query, which orders the list anyway.
                 let (can_bridge, prefers_own) =

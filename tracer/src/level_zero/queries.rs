@@ -29,7 +29,11 @@ const MAX_PROBES: usize = 1 << 14;
 
 static ARE_ON: AtomicBool = AtomicBool::new(false);
 
-pub(crate) fn switch_on() {
+/// A query cannot be taken out of a recorded list, and would keep the program's streamer from opening.
+static SPARES_LISTS: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn switch_on(may_program_use_metrics: bool) {
+    SPARES_LISTS.fetch_or(may_program_use_metrics, Relaxed);
     ARE_ON.store(true, Relaxed);
 }
 
@@ -45,6 +49,7 @@ pub(super) struct Queries {
     /// By the probe's event.
     pending: FxHashMap<Handle, Pending>,
     have_given_way: bool,
+    has_spared_list: bool,
 }
 
 struct Bank {
@@ -142,7 +147,7 @@ impl Probe {
 
 impl State {
     #[cold]
-    pub(super) fn take_probe(&mut self, traits: Traits) -> Option<Arc<Probe>> {
+    pub(super) fn take_probe(&mut self, traits: Traits, is_recorded: bool) -> Option<Arc<Probe>> {
         let key @ [context, device] = [traits.engine.context, traits.engine.device];
         let (next, id) = (self.contexts.get(&context)?.next, self.devices.get(&device)?.id);
         let activate = || {
@@ -159,6 +164,14 @@ impl State {
         };
         let queries = Some(&mut self.queries).filter(|queries| !queries.have_given_way)?;
         let bank = queries.banks.entry(key).or_insert_with(activate).as_mut()?;
+        if is_recorded && SPARES_LISTS.load(Relaxed) {
+            if !std::mem::replace(&mut queries.has_spared_list, true) {
+                complain(&missing(
+                    "ZET_ENABLE_METRICS is set, so regular lists are kept free for the program's own metrics; unset it",
+                ));
+            }
+            return None;
+        }
         bank.free_probe().or_else(|| {
             (!bank.is_full && bank.probes.len() < MAX_PROBES).then_some(())?;
             if let Err(why) = bank.add_pool(key) {
@@ -404,7 +417,7 @@ pub fn taking_id(list: Handle) {
         with_state(|state, _| {
             let traits = graph_list(state, list)?;
             state.recording(list)?.early_probe.is_none().then_some(())?;
-            let probe = state.take_probe(traits)?;
+            let probe = state.take_probe(traits, true)?;
             probe.begin(list, traits, (0, std::ptr::null()))?;
             let recording = state.recording(list)?;
             (recording.early_probe, recording.is_drained) = (Some(probe), true);
@@ -440,7 +453,7 @@ pub fn inference(
         if let Some(probe) = recording.early_probe.take() {
             return Some((probe, traits, is_alone));
         }
-        let probe = (!has_id).then(|| state.take_probe(traits))??;
+        let probe = (!has_id).then(|| state.take_probe(traits, true))??;
         probe.begin(list, traits, waits).map(|()| (probe, traits, true))
     };
     let Some((probe, traits, is_alone)) = are_on().then(|| with_state(begin)).flatten() else {

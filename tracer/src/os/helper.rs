@@ -171,6 +171,8 @@ pub fn become_helper() -> io::Result<File> {
         let mut none = std::mem::zeroed();
         libc::sigemptyset(&mut none);
         libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+        // A driver that crashes here should leave no core file in the program's folder.
+        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         libc::signal(libc::SIGALRM, libc::SIG_DFL);
         let answers = File::from_raw_fd(libc::fcntl(libc::STDOUT_FILENO, libc::F_DUPFD_CLOEXEC, 3));

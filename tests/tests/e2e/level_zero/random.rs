@@ -166,11 +166,16 @@ fn seeds() -> std::ops::Range<u64> {
 }
 
 fn run_seeds(is_reckless: bool, overlap: u32) {
+    run_seeds_with(is_reckless, overlap, false);
+}
+
+fn run_seeds_with(is_reckless: bool, overlap: u32, has_queries: bool) {
     for seed in seeds() {
         println!("seed {seed}");
         let text = Program::new(seed, is_reckless).text;
         let verdict = script(&text)
             .recent()
+            .setting("METRICS_PER_KERNEL", has_queries)
             .driver("OVERLAP", overlap)
             .driver("SEED", seed + 1)
             .driver("RESET_KEEPS_STAMPS", seed % 2)
@@ -219,4 +224,10 @@ fn commands_that_were_paused_or_not_sampled_lend_no_other_their_times() {
         assert!(verdict.timed > 0 && verdict.pending == 0, "seed {seed}: {verdict:?}");
         assert!(verdict.untimed.iter().all(is_allowed), "seed {seed}: {verdict:?}\n{text}");
     }
+}
+
+#[test]
+fn metrics_queries_change_no_output_wait_or_time() {
+    run_seeds_with(false, 3, true);
+    run_seeds_with(true, 3, true);
 }

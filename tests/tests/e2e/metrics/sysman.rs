@@ -113,3 +113,12 @@ fn diff_compares_counters_and_energy_and_blames_throttling() {
         "{back}"
     );
 }
+
+#[test]
+fn a_layer_gets_sensors_and_says_why_it_gets_no_metrics() {
+    let sandbox = Sandbox::new();
+    let mut record = with(sandbox.xputrace(), &[SYSMAN, BY_TIME]);
+    record.args(["record", "--via", "layer"]).arg(client("metrics").level_zero().build());
+    let said = record.arg("overlapping").succeed().stderr;
+    assert!(said.contains("Energy: ") && said.contains("use --via preload"), "{said}");
+}
