@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../../include/xputrace.h"
 #include "npu_client.h"
 #include "scenarios.h"
 
@@ -147,6 +148,19 @@ static void own_group(void) {
     close_gpu();
 }
 
+// For a tracer that starts paused. It pauses again before any sample of the work is due.
+static void between_pauses(void) {
+    open_gpu();
+    do_work();
+    usleep(500000);
+    xputrace_resume();
+    do_work();
+    usleep(20000);
+    xputrace_pause();
+    usleep(500000);
+    do_work();
+}
+
 static void finds_devices(void) {
     MUST(zeInit(0));
     Device found;
@@ -168,5 +182,5 @@ static void closes_descriptors(void) {
     do_work();
 }
 
-MAIN_OF(SCENARIO(work), SCENARIO(overlapping), SCENARIO(own_group), SCENARIO(finds_devices),
-        SCENARIO(ends_by_thread), SCENARIO(closes_descriptors))
+MAIN_OF(SCENARIO(work), SCENARIO(overlapping), SCENARIO(own_group), SCENARIO(between_pauses),
+        SCENARIO(finds_devices), SCENARIO(ends_by_thread), SCENARIO(closes_descriptors))

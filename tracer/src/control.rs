@@ -28,6 +28,7 @@ const REMOTE_PERIOD: Duration = Duration::from_secs(1);
 const NEVER: u64 = u64::MAX;
 
 static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+static CHANGES: AtomicU64 = AtomicU64::new(0);
 /// When the clock is to change that, in nanoseconds since 1970.
 static CHANGES_AT: AtomicU64 = AtomicU64::new(NEVER);
 /// How many bytes of the file of requests have been followed.
@@ -46,6 +47,18 @@ pub fn resume() {
 #[inline(always)]
 pub fn is_paused() -> bool {
     IS_PAUSED.load(SeqCst)
+}
+
+/// For whoever samples now and then, and must not lose what came just before a pause.
+#[derive(Default)]
+pub(crate) struct PauseWatch(u64);
+
+impl PauseWatch {
+    /// Whether recording was on at some time since this was last asked.
+    pub fn has_recorded(&mut self) -> bool {
+        let (is_paused, changes) = (is_paused(), CHANGES.load(SeqCst));
+        std::mem::replace(&mut self.0, changes) != changes || !is_paused
+    }
 }
 
 fn request(is_paused: bool) {
@@ -67,6 +80,7 @@ fn after(time: u64, span: Option<Duration>) -> u64 {
 
 fn set(is_paused: bool, at: u64) {
     if IS_PAUSED.swap(is_paused, SeqCst) != is_paused {
+        CHANGES.fetch_add(1, SeqCst);
         CHANGES_AT.store(after(at, settings().duration.filter(|_| !is_paused)), SeqCst);
     }
 }

@@ -209,9 +209,6 @@ pub(crate) fn thread() -> ThreadId {
 }
 
 pub(crate) fn record_counters(row: &xputrace_format::counters::Row) {
-    if crate::is_paused() {
-        return;
-    }
     if let Some(writer) = with_room(own_writer(), Counted::AsDeviceRecord) {
         let (kind, words) = row.to_words();
         append(writer, Tag::Device, kind, &words);

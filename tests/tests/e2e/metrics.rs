@@ -229,6 +229,19 @@ fn an_npu_is_sampled_and_each_inference_measured_with_its_ids_intact() {
 }
 
 #[test]
+fn a_pause_leaves_out_its_own_counts_and_none_from_before_it() {
+    for (way, table) in [(BY_TIME, "sampled"), (PER_KERNEL, "kernels")] {
+        let sandbox = Sandbox::new();
+        let (_, trace) =
+            scenario(&sandbox, "between_pauses", &[way, ("XPUTRACE_START_PAUSED", "1")]).trace();
+        let summary = trace.summary_with_warnings();
+        let read =
+            items(&summary["counters"][table]).iter().map(|it| value(it, "GPU_MEMORY_BYTE_READ"));
+        assert_eq!(read.sum::<f64>(), LAUNCHES * ITEMS * 8.0, "{table}");
+    }
+}
+
+#[test]
 fn when_off_nothing_of_this_runs() {
     let sandbox = Sandbox::new();
     let summary = scenario(&sandbox, "overlapping", &[]).trace().1.summary();

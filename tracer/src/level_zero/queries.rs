@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rustc_hash::FxHashMap;
 use xputrace_format::LabelId;
 use xputrace_format::counters::{Row, Sample, Source};
+use xputrace_format::settings::Api;
 use ze_sys::*;
 
 use super::appends::bridge;
@@ -20,6 +21,7 @@ use crate::metrics::groups::{Measured, checked};
 use crate::metrics::{GAVE_WAY, complain, complain_of_driver};
 use crate::os::clock;
 use crate::recorder::record_counters;
+use crate::session::Session;
 use crate::timing::{Harvest, Timing};
 use crate::{Dispatch, Handle, npu};
 
@@ -369,8 +371,10 @@ unsafe fn enter_runs(target: Handle, count: u32, lists: *const Handle) -> Option
         let enter = |placed: Placed| {
             let event = placed.probe.event;
             state.settle(event);
+            let label = placed.label.filter(|_| !crate::is_paused());
             let new = Pending { placed, runs: 0, submitting: 0, marks: Vec::new() };
             let pending = state.queries.pending.entry(event).or_insert(new);
+            pending.placed.label = label;
             (pending.runs, pending.submitting) = (pending.runs + 1, pending.submitting + 1);
             event
         };
@@ -460,7 +464,11 @@ pub fn inference(
         return call(event.0 as u64);
     };
     let result = call(0);
-    probe.end(list, traits, npu::graphs::label(graph).filter(|_| is_alone && succeeded(result)));
+    let is_wanted = |&label: &LabelId| {
+        Session::existing().is_some_and(|it| !it.timing.selector.is_never_timed(Api::Npu, label))
+    };
+    let label = npu::graphs::label(graph).filter(|_| is_alone && succeeded(result));
+    probe.end(list, traits, label.filter(is_wanted));
     // The program's event comes last, since it may destroy the list as soon as that is set.
     match event.non_null().filter(|_| succeeded(result)) {
         Some(event) => {

@@ -10,6 +10,7 @@ use xputrace_format::counters::{Row, SAMPLER_THREAD, Sample};
 use super::streams::Stream;
 use super::sysman::{Greeting, Readings};
 use super::{GAVE_WAY, SYSMAN_JOB, add_set, complain, complain_of_driver, start_helper};
+use crate::control::PauseWatch;
 use crate::guard::{guarded, is_broken};
 use crate::level_zero::devices;
 use crate::os::helper::{Helper, has_main_thread_ended};
@@ -42,6 +43,7 @@ struct Streams {
 struct Sensors {
     helper: Helper,
     sets: Vec<CounterSetId>,
+    pauses: PauseWatch,
 }
 
 impl Sampler {
@@ -126,12 +128,19 @@ impl Sensors {
         let helper = start_helper(SYSMAN_JOB)?;
         let sets =
             serde_json::from_slice::<Greeting>(&helper.answer()?)?.map_err(io::Error::other)?;
-        Ok(Self { helper, sets: sets.into_iter().filter_map(add_set).collect() })
+        Ok(Self {
+            helper,
+            sets: sets.into_iter().filter_map(add_set).collect(),
+            pauses: PauseWatch::default(),
+        })
     }
 
-    fn sample(&self) -> io::Result<()> {
+    fn sample(&mut self) -> io::Result<()> {
         let end = clock::now();
         let (length_ns, cards): Readings = serde_json::from_slice(&self.helper.ask()?)?;
+        if !self.pauses.has_recorded() {
+            return Ok(());
+        }
         for (&set, values) in self.sets.iter().zip(cards) {
             let values = values.into_iter().map(|value| value.unwrap_or(f64::NAN)).collect();
             record_counters(&Row::Sample(Sample {
@@ -147,7 +156,7 @@ impl Sensors {
 }
 
 fn sample(sensors: &mut Option<Sensors>) {
-    if let Some(Err(why)) = sensors.as_ref().map(Sensors::sample) {
+    if let Some(Err(why)) = sensors.as_mut().map(Sensors::sample) {
         *sensors = None;
         complain(&format!("sysman's samples end early: {why}"));
     }

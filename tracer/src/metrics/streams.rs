@@ -7,6 +7,7 @@ use xputrace_format::counters::{Row, Sample, Source};
 use ze_sys::*;
 
 use super::groups::{Measured, blank, checked};
+use crate::control::PauseWatch;
 use crate::level_zero::devices::{self, Identity};
 use crate::level_zero::make;
 use crate::os::clock;
@@ -27,6 +28,7 @@ pub(super) struct Stream {
     group: Measured,
     period_ns: u64,
     last_read: Instant,
+    pauses: PauseWatch,
     raw: Vec<u8>,
 }
 
@@ -60,7 +62,18 @@ impl Stream {
             // The driver has put in the period that it can do.
             let (period_ns, last_read, raw) =
                 (desc.samplingPeriod.max(1).into(), Instant::now(), Vec::new());
-            Ok(Self { next, device, identity, context, streamer, group, period_ns, last_read, raw })
+            Ok(Self {
+                next,
+                device,
+                identity,
+                context,
+                streamer,
+                group,
+                period_ns,
+                last_read,
+                pauses: PauseWatch::default(),
+                raw,
+            })
         };
         // SAFETY: the context is ours, and holds nothing.
         open().inspect_err(|_| _ = unsafe { next.zeContextDestroy(context) })
@@ -94,6 +107,9 @@ impl Stream {
         self.last_read += elapsed;
         let (tiles, has_gaps) =
             self.group.decode(&self.raw[..self.raw.len().min(size as usize)])?;
+        if !self.pauses.has_recorded() {
+            return Ok(());
+        }
         for (set, reports) in tiles {
             let count = reports.len() as u64;
             if has_overflowed || has_gaps {
