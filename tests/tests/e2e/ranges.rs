@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::Value;
-use xputrace_tests::{Export, Sandbox, Summary, Trace, client};
+use xputrace_tests::{Export, Sandbox, Summary, Trace, client, perfetto};
 
 fn with_opencl() -> PathBuf {
     client("ranges").arg("-DWITH_OPENCL").arg(header_as_input()).opencl().build()
@@ -139,7 +139,19 @@ fn assert_tracks_nest(export: &Export) {
 #[test]
 fn on_the_timeline_ranges_enclose_their_calls_or_get_a_row() {
     let sandbox = Sandbox::new();
-    let export = sandbox.command(with_opencl()).arg("work").trace().1.export();
+    let (_, trace) = sandbox.command(with_opencl()).arg("work").trace();
+    sandbox.xputrace().arg("export").arg(trace.path()).args(["-o", "a.pftrace"]).succeed();
+    let parents = "select parent.name, child.name, count(*) from slice child
+        join slice parent on parent.id = child.parent_id
+        where parent.name in ('step', 'launches') group by 1, 2 order by 1, 2";
+    let wanted = [
+        ["launches", "clEnqueueNDRangeKernel", "120"],
+        ["step", "clFinish", "40"],
+        ["step", "launches", "40"],
+    ];
+    assert_eq!(perfetto::query(&sandbox, "a.pftrace", [parents]), [wanted]);
+
+    let export = trace.export();
     assert_tracks_nest(&export);
     let (ranges, thread) = (export.slices("range"), &export.slices("api")[0]["tid"]);
     let apart = ranges.iter().filter(|range| range["tid"] != *thread).map(|range| &range["name"]);
