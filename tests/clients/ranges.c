@@ -124,6 +124,9 @@ int main(int count, char **arguments) {
         xputrace_range_end();
         if (child)
             waitpid(child, NULL, 0);
+    } else if (!strcmp(scenario, "endless")) {
+        for (;; usleep(1000))
+            range("tick");
     } else if (!strcmp(scenario, "deep")) {
         for (int i = 0; i < 250; i++)
             xputrace_range_begin("deep");

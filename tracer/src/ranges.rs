@@ -14,12 +14,12 @@ use xputrace_format::ranges::RangeName;
 use xputrace_format::record::Tag;
 use xputrace_format::{HostTicks, RangeNameId, ThreadId};
 
+use crate::guarded;
 use crate::os::clock;
 use crate::recorder::{self, append, own_writer};
 use crate::ring::Writer;
 use crate::session::Session;
 use crate::sync::Lock;
-use crate::{guarded, is_paused};
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_DEPTH: usize = 200;
@@ -145,7 +145,7 @@ fn room() -> Option<&'static Writer> {
 #[inline]
 fn prepare(domain: Domain, name: &[u8]) -> Option<(&'static Writer, u32)> {
     static TOO_MANY_DEFINED_IN: AtomicPtr<Session> = AtomicPtr::new(std::ptr::null_mut());
-    let session = (!is_paused()).then(Session::recording)??;
+    let session = recorder::is_recording().then(Session::recording)??;
     let session = std::ptr::from_ref(session).cast_mut();
     let entry = NAMES.get(domain.id, name, |_| AtomicPtr::default());
     let (id, defined_in) = entry.map_or((0, &TOO_MANY_DEFINED_IN), |it| (it.id, &it.value));

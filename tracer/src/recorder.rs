@@ -197,6 +197,15 @@ pub(crate) fn record_device(record: &DeviceRecord) {
     }
 }
 
+/// For what has no function. Like a call, it starts the thread that can end a pause.
+#[inline]
+pub(crate) fn is_recording() -> bool {
+    if Gate::of(u32::MAX) == Gate::UNSET {
+        pass_slowly(u32::MAX);
+    }
+    !crate::is_paused()
+}
+
 /// For a record that is neither a call nor device work.
 #[inline(always)]
 pub(crate) fn room_for_uncounted() -> Option<&'static Writer> {

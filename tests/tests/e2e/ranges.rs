@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::Value;
-use xputrace_tests::{Export, Sandbox, Summary, Trace, client, perfetto};
+use xputrace_tests::{Export, Sandbox, Summary, Trace, client, perfetto, wait_until};
 
 fn with_opencl() -> PathBuf {
     client("ranges").arg("-DWITH_OPENCL").arg(header_as_input()).opencl().build()
@@ -188,6 +188,17 @@ fn a_forked_child_names_its_ranges_again_and_ends_none_of_its_parents() {
     let (_, trace) = sandbox.command(with_opencl()).arg("fork").trace();
     assert_eq!(trace.files().len(), 2);
     assert_eq!(columns(&trace.summary(), ["count"]), expected(&[("both", [3]), ("parent", [1])]));
+}
+
+#[test]
+fn a_delay_ends_in_a_process_that_makes_no_call() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(with_opencl());
+    let trace = command.arg("endless").env("XPUTRACE_DELAY", "300ms").prepare_trace();
+    let _running = command.spawn();
+    wait_until("a range", || {
+        sandbox.xputrace().arg("print").arg(trace.path()).run().stdout.contains("<range> tick")
+    });
 }
 
 #[test]
