@@ -18,6 +18,8 @@ type Event = ze_event_handle_t;
 type Queue = ze_command_queue_handle_t;
 
 const GROUP_SIZE: u32 = 64;
+/// With no hardware, Intel's driver 26.27 refuses a large fill on some families.
+const FILL_BYTES: usize = 1024;
 const STAMPED: u32 = ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP;
 /// The software driver takes its kernels as text.
 const SOFTWARE_DEVICE: &str = "xputrace software";
@@ -214,10 +216,11 @@ impl Rig {
                     unread(start, SEVERAL)
                 }
                 Hazard::Transfers => {
-                    let (events, other) = (stamped(2)?, self.memory(0.0)?);
+                    let (events, other) = (stamped(2)?, self.memory(1.0)?);
+                    other.write_bytes(0, FILL_BYTES);
                     run(self.closed_list(|list| {
                         call!(zeCommandListAppendMemoryFill: ze_pfnCommandListAppendMemoryFill_t,
-                            list, other, from_ref(&1.0_f32).cast(), 4, BYTES, events[0], 0, null_mut());
+                            list, other, from_ref(&1.0_f32).cast(), 4, FILL_BYTES, events[0], 0, null_mut());
                         barrier(list, null_mut())?;
                         copy(list, sums, other, events[1])
                     })?)?;

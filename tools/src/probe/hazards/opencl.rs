@@ -58,9 +58,9 @@ pub(super) fn provoke(request: &Request) -> Result<Vec<Reading>> {
             Ok(ended(earliest, all.collect::<Result<Vec<_>>>()?))
         };
         let (queue, start) = (context.queue(PROFILED)?, now());
-        // NVIDIA's held commands say nothing of the host's clock, so a plain one comes first.
+        // NVIDIA's held commands say nothing of the host's clock, so plain ones come first.
         let gate = || {
-            let first = read(start, several(1, queue, None))?;
+            let first = read(start, several(SEVERAL, queue, None))?;
             Ok((first, create!(clCreateUserEvent: clCreateUserEvent_t, context.handle)))
         };
         let open = |gate| {
