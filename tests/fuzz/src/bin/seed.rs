@@ -1,5 +1,5 @@
 //! Usage: fuzz-seed CORPUS FILE...
-//! Unpacks intact trace files into inputs for the fuzzer, for each command.
+//! Unpacks intact trace files into inputs for the fuzzer, for each command, which must take them.
 
 use std::path::PathBuf;
 use std::{env, fs, io};
@@ -16,9 +16,11 @@ fn main() -> io::Result<()> {
         let file = sections(&fs::read(path)?)?;
         seeds.extend([[file.clone(), rings()].concat(), file]);
     }
+    let commands = xputrace_fuzz::commands();
     for (index, pieces) in seeds.iter().enumerate() {
-        for choice in 0..xputrace_fuzz::commands().len() as u8 {
+        for choice in 0..commands.len() as u8 {
             let input = [vec![choice], pieces.join(&SEPARATOR[..])].concat();
+            assert_ne!(xputrace_fuzz::try_input(&commands, &input), Some(false), "{choice}");
             fs::write(corpus.join(format!("seed-{index}-{choice}")), input)?;
         }
     }
