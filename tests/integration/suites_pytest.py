@@ -2,6 +2,7 @@
 
 import random
 import sys
+import time
 
 import numpy
 import pytest
@@ -17,6 +18,13 @@ class Repeatable:
         # pyopencl's test_slice draws its slices, and an empty one makes no kernel.
         random.seed(1)
         numpy.random.seed(1)
+
+    def pytest_unconfigure(self) -> None:
+        # Some cases do not wait for their last kernel, and PoCL crashes if `exit` finds it compiling.
+        used = 0.0
+        while time.process_time() - used > 0.01:
+            used = time.process_time()
+            time.sleep(0.5)
 
 
 sys.exit(pytest.main(["-p", "no:cacheprovider", "-v", "--tb=line", FILE], [Repeatable()]))

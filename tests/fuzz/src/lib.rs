@@ -39,11 +39,6 @@ fn parsed<O: Args + 'static, T: 'static, E: 'static>(run: fn(&O) -> Result<T, E>
     Box::new(move || run(&options).is_ok())
 }
 
-/// Coverage repeats, and is quicker, on one thread.
-pub fn stay_on_this_thread() {
-    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
-}
-
 /// Whether the command succeeded. `None` if the input is not worth keeping.
 pub fn try_input(commands: &[Run], input: &[u8]) -> Option<bool> {
     let (&choice, input) = input.split_first()?;

@@ -1,10 +1,10 @@
 #![no_main]
 
 use libfuzzer_sys::{Corpus, fuzz_target};
-use xputrace_fuzz::{Run, commands, stay_on_this_thread, try_input};
+use xputrace_fuzz::{Run, commands, try_input};
 
 thread_local!(static COMMANDS: Vec<Run> = commands());
 
-fuzz_target!(init: stay_on_this_thread(), |input: &[u8]| -> Corpus {
+fuzz_target!(|input: &[u8]| -> Corpus {
     COMMANDS.with(|commands| try_input(commands, input)).map_or(Corpus::Reject, |_| Corpus::Keep)
 });
