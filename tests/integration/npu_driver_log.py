@@ -43,7 +43,9 @@ def recorded(trace: str) -> list[Call]:
 
 
 def outline(calls: list[Call]) -> list[str]:
-    return [f"{name} {'succeeds' if has_succeeded else 'fails'}" for name, has_succeeded, _ in calls]
+    return [
+        f"{name} {'succeeds' if has_succeeded else 'fails'}" for name, has_succeeded, _ in calls
+    ]
 
 
 def main() -> None:

@@ -33,7 +33,10 @@ pub fn commands() -> Vec<Run> {
     ]
 }
 
-fn parsed<O: Args + 'static, T: 'static, E: 'static>(run: fn(&O) -> Result<T, E>, arguments: &[&str]) -> Run {
+fn parsed<O: Args + 'static, T: 'static, E: 'static>(
+    run: fn(&O) -> Result<T, E>,
+    arguments: &[&str],
+) -> Run {
     let command = O::augment_args(Command::new("fuzz").no_binary_name(true));
     let options = O::from_arg_matches(&command.get_matches_from(arguments)).unwrap();
     Box::new(move || run(&options).is_ok())

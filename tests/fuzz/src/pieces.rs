@@ -25,7 +25,7 @@ pub fn write(mut input: &[u8], path: &Path) -> io::Result<()> {
     let mut trace = file_header().to_vec();
     let [mut control, mut records, mut table] = [&[][..]; 3];
     while let Some((kind, rest)) = input.split_first() {
-        let length = rest.windows(SEPARATOR.len()).position(|bytes| bytes == SEPARATOR);
+        let length = memchr::memmem::find(rest, SEPARATOR);
         let (piece, rest) = rest.split_at(length.unwrap_or(rest.len()));
         input = rest.get(SEPARATOR.len()..).unwrap_or_default();
         match kind % 8 {
@@ -33,7 +33,7 @@ pub fn write(mut input: &[u8], path: &Path) -> io::Result<()> {
             CONTROL => control = piece,
             RECORDS => records = piece,
             TABLE => table = piece,
-            section => trace.extend(chunk(section.into(), (kind / 8).into(), piece)?),
+            section => trace.extend(chunk(section.into(), (kind / 8).into(), piece)),
         }
     }
     fs::write(path, trace)?;
@@ -51,13 +51,20 @@ pub fn write(mut input: &[u8], path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// A zstd frame of one uncompressed block, which is much quicker to make than a real one.
+fn frame(bytes: &[u8]) -> Vec<u8> {
+    let (size, last_block) = (bytes.len() as u32, (bytes.len() as u32) << 3 | 1);
+    [&b"\x28\xb5\x2f\xfd\xa0"[..], &size.to_le_bytes(), &last_block.to_le_bytes()[..3], bytes]
+        .concat()
+}
+
 /// A chunk of ring 0 with one section.
-fn chunk(kind: u32, serial: u32, section: &[u8]) -> io::Result<Vec<u8>> {
-    let stored = zstd::bulk::compress(section, -5)?;
+fn chunk(kind: u32, serial: u32, section: &[u8]) -> Vec<u8> {
+    let stored = frame(section);
     let descriptor = [kind, stored.len() as u32, section.len() as u32, crc32fast::hash(&stored)];
     let fields = [1, 0, 1, serial, 0, 0, 0, 0, 0].into_iter().chain(descriptor);
     let header = Vec::from_iter(b"XCHK".iter().copied().chain(fields.flat_map(u32::to_le_bytes)));
-    Ok([&header[..], &crc32fast::hash(&header).to_le_bytes(), &stored].concat())
+    [&header[..], &crc32fast::hash(&header).to_le_bytes(), &stored].concat()
 }
 
 /// The pieces of an intact trace file.

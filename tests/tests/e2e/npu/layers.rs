@@ -30,6 +30,7 @@ fn assert_has_layers(trace: &Trace, profiling: &str) {
         assert_eq!(micros, [(0, 40), (40, 60), (0, 10), (10, 40), (40, 60)]);
         let mut inner = [&layers[0], &tasks[0], &tasks[1]].into_iter();
         assert!(inner.all(|part| part["tid"] == inference["tid"] && Export::span(part).1 <= end));
+        assert_eq!(tasks[1]["name"], "DPU: first");
         assert!(tasks.iter().map(|task| &task["args"]["engine"]).eq(["DMA", "DPU", "software"]));
     }
 }

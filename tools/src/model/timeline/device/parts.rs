@@ -82,10 +82,14 @@ impl Queues<'_, '_> {
                 ),
                 false => details.push(("engine", Value::Named(kind_name(part.kind)))),
             }
+            // A task often has its layer's name.
+            let name = self.process.label(part.name).0;
+            let name =
+                if is_layer { name.into() } else { format!("{}: {name}", kind_name(part.kind)) };
             self.canvas.slice_of_any_name(Slice {
                 track,
                 category: if is_layer { "layer" } else { "task" },
-                name: self.process.label(part.name).0,
+                name: &name,
                 start,
                 extent: Extent::Nanos(part.duration_ns),
                 details: &details,
