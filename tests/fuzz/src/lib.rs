@@ -27,6 +27,7 @@ pub fn commands() -> Vec<Run> {
         parsed(print::run, &[TRACE]),
         parsed(export::run, &[TRACE, "-o", "out.json"]),
         parsed(export::run, &[TRACE, "-o", TABLES]),
+        parsed(export::run, &[TRACE, "-o", "out.pftrace"]),
         parsed(top::run, &[TRACE, "--once"]),
         parsed(diff::run, &[TRACE, TRACE, "--json"]),
         parsed(diff::run, &[OTHER, TRACE, "--html", "out.html"]),
