@@ -3,6 +3,7 @@
 import random
 import sys
 import time
+from unittest import mock
 
 import numpy
 import pytest
@@ -15,7 +16,7 @@ class Repeatable:
         items[:] = items[::STRIDE]
 
     def pytest_runtest_setup(self) -> None:
-        # pyopencl's test_slice draws its slices, and an empty one makes no kernel.
+        # test_slice draws its slices, and an empty one makes no kernel.
         random.seed(1)
         numpy.random.seed(1)
 
@@ -27,4 +28,12 @@ class Repeatable:
             time.sleep(0.5)
 
 
-sys.exit(pytest.main(["-p", "no:cacheprovider", "-v", "--tb=line", FILE], [Repeatable()]))
+class Seeded(random.Random):
+    """test_bitwise draws a scalar from one of these. Its size decides which kernels are built."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        super().__init__(1 if seed is None else seed)
+
+
+with mock.patch("random.Random", Seeded):
+    sys.exit(pytest.main(["-p", "no:cacheprovider", "-v", "--tb=line", FILE], [Repeatable()]))
