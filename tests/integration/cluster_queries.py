@@ -3,6 +3,7 @@
 Usage: cluster_queries.py DuckDB|Spark SUMMARY.json, in the folder that has run1.parquet.
 """
 
+import atexit
 import json
 import re
 import sys
@@ -35,6 +36,7 @@ def spark_engine() -> Callable[[str], Rows]:
     builder = SparkSession.builder.master("local-cluster[2,1,1024]")
     for name, value in {
         "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "4",
         "spark.scheduler.minRegisteredResourcesRatio": "1",
         "spark.cores.max": "2",
@@ -42,6 +44,8 @@ def spark_engine() -> Callable[[str], Rows]:
     }.items():
         builder = builder.config(name, value)
     spark = builder.getOrCreate()
+    # Left running, its master would replace the executors while it shuts down.
+    atexit.register(spark.stop)
     spark.sparkContext.setLogLevel("ERROR")
     tracker = spark.sparkContext._jsc.sc().statusTracker()
     # The driver is listed too.
