@@ -5,12 +5,14 @@
 
 mod calls;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use xputrace_format::note::MemoryKind;
 use xputrace_format::{Detail, FunctionId};
 
-use super::{BatchReader, HostCall, Part, Process, Time};
+use super::{Batch, BatchReader, Part, Process, Time};
 use calls::{Change, Key, Meaning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +35,7 @@ pub enum MemoryEvent {
 }
 
 /// The functions of a process that make, keep or free memory.
-pub struct MemoryFunctions(HashMap<FunctionId, Meaning>);
+pub struct MemoryFunctions(FxHashMap<FunctionId, Meaning>);
 
 impl MemoryFunctions {
     /// There are none if calls were left out: what is freed unseen would seem to be held for ever.
@@ -50,25 +52,31 @@ impl MemoryFunctions {
     /// In order of time. `parts` are the process's, and may leave out those that call none of
     /// these functions. Memory grows only with what is allocated at once.
     pub fn replay(&self, parts: Vec<Part>, mut visit: impl FnMut(MemoryEvent)) {
-        let changes = |call: &HostCall| {
-            self.0.get(&call.stored.function).map_or(Vec::new(), |meaning| meaning.changes(call))
+        let changes = |batch: &Batch| {
+            let calls = batch.calls_of(|function| self.contains(function));
+            calls.flat_map(|call| self.0[&call.stored.function].changes(&call)).collect()
         };
         let mut live = Live::default();
         in_time_order(parts, changes, |at, change| live.apply(at, change, &mut visit));
     }
 }
 
+const PARTS_AT_ONCE: usize = 16;
+
 /// Applies what the calls of one process's threads change, each at a time within its call.
-pub(super) fn in_time_order<C, I: IntoIterator<Item = (Time, C)>>(
+pub(super) fn in_time_order<C: Send>(
     mut parts: Vec<Part>,
-    changes: impl Fn(&HostCall) -> I,
+    changes: impl Fn(&Batch) -> Vec<(Time, C)> + Sync,
     mut apply: impl FnMut(Time, C),
 ) {
     parts.sort_by_key(|part| part.start);
-    let (mut reader, mut waiting) = (BatchReader::default(), Vec::new());
-    for (index, &part) in parts.iter().enumerate() {
-        waiting
-            .extend(reader.read(part, Detail::Arguments).calls().flat_map(|call| changes(&call)));
+    let read = |&part| changes(&BatchReader::default().read(part, Detail::Arguments));
+    let found = parts
+        .chunks(PARTS_AT_ONCE)
+        .flat_map(|group| group.par_iter().map(read).collect::<Vec<_>>());
+    let mut waiting = Vec::new();
+    for (index, found) in found.enumerate() {
+        waiting.extend(found);
         waiting.sort_by_key(|&(at, _)| at);
         let horizon = parts.get(index + 1).map(|next| next.start);
         let due = waiting.partition_point(|&(at, _)| horizon.is_none_or(|horizon| at < horizon));

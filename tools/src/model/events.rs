@@ -6,7 +6,8 @@ use std::io;
 use xputrace_format::ranges::RangeRow;
 use xputrace_format::schema::{Api, Pointee, Returns, Type};
 use xputrace_format::{
-    Call, Chunk, ChunkReader, DecodedCall, Detail, Event, EventBatch, ThreadId, Value, media,
+    Call, Chunk, ChunkReader, DecodedCall, Detail, Event, EventBatch, FunctionId, ThreadId, Value,
+    media,
 };
 
 use super::{CallStack, Process, Time};
@@ -116,7 +117,16 @@ impl Batch<'_> {
 
     /// Unlike [`events`](Self::events), these can be taken again.
     pub fn calls(&self) -> impl Iterator<Item = HostCall<'_>> {
-        let is_call = |&row: &usize| matches!(self.events.get(row), Some(Event::Call(_)));
+        self.calls_of(|_| true)
+    }
+
+    /// Those of some functions.
+    #[inline]
+    pub fn calls_of(
+        &self,
+        wanted: impl Fn(FunctionId) -> bool,
+    ) -> impl Iterator<Item = HostCall<'_>> {
+        let is_call = move |&row: &usize| matches!(self.events.get(row), Some(Event::Call(call)) if wanted(call.function));
         (0..self.events.rows()).filter(is_call).filter_map(|row| match self.event(row)? {
             HostEvent::Call(call) => Some(call),
             _ => None,

@@ -9,7 +9,7 @@ use xputrace_format::schema::{Api, Direction, Function, Pointee, Returns, Scalar
 use xputrace_format::{FunctionId, Value};
 
 use super::allocations::in_time_order;
-use super::{Allocation, HostCall, MemoryEvent, MemoryFunctions, Part, Process, Time};
+use super::{Allocation, Batch, HostCall, MemoryEvent, MemoryFunctions, Part, Process, Time};
 
 /// Memory has rules of its own, and releasing a whole device does nothing.
 pub const UNCOUNTED_TYPES: &[&str] =
@@ -151,7 +151,7 @@ impl<'p> ObjectFunctions<'p> {
             }
             MemoryEvent::Freed(freed, at) => live.end((memory_name(freed.kind), freed.address), at),
         });
-        let changes = |call: &HostCall| {
+        let change = |call: &HostCall| {
             let effect = self.effects.get(&call.stored.function)?.0?;
             let is_made = !matches!(effect.change, Change::Retained | Change::Released);
             let key = (effect.object, effect.handle_in(call)?);
@@ -160,6 +160,7 @@ impl<'p> ObjectFunctions<'p> {
                 (key, effect.change, call.stored.function),
             ))
         };
+        let changes = |batch: &Batch| batch.calls().filter_map(|call| change(&call)).collect();
         in_time_order(parts, changes, |at, (key, change, function)| {
             match (change, live.objects.get_mut(&key)) {
                 (Change::Made | Change::MadeIfAsked(_), _) => live.make(key, function, None, at),

@@ -13,6 +13,7 @@ mod ids;
 mod item;
 mod lanes;
 mod links;
+mod looks;
 mod media;
 mod memory;
 mod omissions;

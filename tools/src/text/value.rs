@@ -1,6 +1,7 @@
 //! An argument's value as text.
 
 use std::fmt::{self, Display, Formatter};
+use std::io::Write;
 
 use xputrace_format::Value;
 
@@ -8,6 +9,27 @@ use super::escape::Quoted;
 
 /// On one line, and safe for a terminal.
 pub struct Shown<'a>(pub &'a Value<'a>);
+
+impl Shown<'_> {
+    /// As [`Display`] does, but faster for the values that most calls have.
+    #[inline]
+    pub fn append_to(&self, out: &mut Vec<u8>) {
+        let (word, least_digits) = match *self.0 {
+            Value::Handle(word @ 1..) | Value::Address(word @ 1..) => (word, 1),
+            Value::Bits { bits, bytes } => (bits, (2 * bytes.min(8)).max(1)),
+            _ => return write!(out, "{self}").expect("writing to memory does not fail"),
+        };
+        let digits = least_digits.max(16 - word.leading_zeros() / 4);
+        let (first, mut text) = (word << (64 - 4 * digits), *b"0x0000000000000000");
+        for (pair, byte) in text[2..].chunks_exact_mut(2).zip(first.to_be_bytes()) {
+            let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
+            pair.copy_from_slice(&[digit(byte >> 4), digit(byte & 15)]);
+        }
+        let end = out.len() + 2 + digits as usize;
+        out.extend_from_slice(&text);
+        out.truncate(end);
+    }
+}
 
 impl Display for Shown<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -86,4 +108,21 @@ fn separated<T>(
         write(f, item)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn appending_and_displaying_agree() {
+        for word in (0..64).map(|shift| 0xfedc_ba98_7654_3210 >> shift).chain([0]) {
+            let bits = [0, 1, 4, 8, 9].map(|bytes| Value::Bits { bits: word, bytes });
+            for value in bits.iter().chain(&[Value::Handle(word), Value::Unsigned(word)]) {
+                let mut out = b"x".to_vec();
+                Shown(value).append_to(&mut out);
+                assert_eq!(out, format!("x{}", Shown(value)).as_bytes());
+            }
+        }
+    }
 }

@@ -40,18 +40,33 @@ impl Encoding for Json {
 }
 
 impl Encoder for JsonEncoder {
-    /// The object of details stays open.
-    fn spell_look(
+    /// The object of details stays open, and each brings the comma after it.
+    fn spell_name(
         &mut self,
         category: &'static str,
         name: &str,
-        details: &[Detail],
         look: &mut Vec<u8>,
         _: &mut Vec<u8>,
     ) {
-        let look = &mut Out(look);
-        look.raw(r#","name":"#).string(name).raw(r#","cat":""#).raw(category);
-        look.raw(r#"","args":{"#).fields(details);
+        Out(look)
+            .raw(r#","name":"#)
+            .string(name)
+            .raw(r#","cat":""#)
+            .raw(category)
+            .raw(r#"","args":{"#);
+    }
+
+    fn spell_details(&mut self, details: &[Detail], look: &mut Vec<u8>, _: &mut Vec<u8>) {
+        Out(look).details(details);
+    }
+
+    fn spell_key(&mut self, name: &str, key: &mut Vec<u8>, _: &mut Vec<u8>) {
+        Out(key).string(name).raw(":");
+    }
+
+    fn spell_value(&mut self, key: &[u8], value: &Value, look: &mut Vec<u8>, _: &mut Vec<u8>) {
+        look.extend_from_slice(key);
+        Out(look).value(value).raw(",");
     }
 
     fn encode(&mut self, item: Item, out: &mut Vec<u8>) {
@@ -73,10 +88,7 @@ impl Encoder for JsonEncoder {
                     Extent::Instant => self.open(out, r#""i","s":"t""#, track).time(start),
                 };
                 out.0.extend_from_slice(look);
-                if !details.is_empty() {
-                    out.raw(if look.ends_with(b"{") { "" } else { "," }).fields(details);
-                }
-                out.raw("}}");
+                out.details(details).close("}}");
             }
             Item::Counter { track, full_name, unit, time, value } => {
                 out.raw(",\n{\"ph\":\"C\",\"pid\":").integer(track.pid).time(time);
@@ -113,7 +125,7 @@ impl JsonEncoder {
 /// As an event's `args`.
 pub fn object(fields: &[Detail]) -> Vec<u8> {
     let mut text = Vec::with_capacity(256);
-    Out(&mut text).raw("{").fields(fields).raw("}");
+    Out(&mut text).raw("{").details(fields).close("}");
     text
 }
 
@@ -124,8 +136,17 @@ impl Out<'_> {
         self.raw(r#","name":""#).raw(kind).raw(r#"","args":{"name":"#).string(name).raw("}}");
     }
 
-    fn fields(&mut self, fields: &[Detail]) -> &mut Self {
-        self.sequence(["", ""], fields, |out, (name, value)| out.string(name).raw(":").value(value))
+    fn details(&mut self, details: &[Detail]) -> &mut Self {
+        details
+            .iter()
+            .fold(self, |out, (name, value)| out.string(name).raw(":").value(value).raw(","))
+    }
+
+    /// Drops the comma after the last member.
+    #[inline]
+    fn close(&mut self, brackets: &str) -> &mut Self {
+        self.0.pop_if(|last| *last == b',');
+        self.raw(brackets)
     }
 
     fn value(&mut self, value: &Value) -> &mut Self {
@@ -138,32 +159,19 @@ impl Out<'_> {
             Value::Text { bytes, omitted } => {
                 self.string(&format!("{}{}", Lossless(bytes), More(*omitted)))
             }
-            Value::Struct { fields, .. } => self.raw("{").fields(fields).raw("}"),
+            Value::Struct { fields, .. } => self.raw("{").details(fields).close("}"),
             Value::List { items, omitted } => {
                 let more =
                     (*omitted > 0).then(|| Value::Text { bytes: Vec::new(), omitted: *omitted });
-                self.sequence(["[", "]"], items.iter().chain(&more), Self::value)
+                items
+                    .iter()
+                    .chain(&more)
+                    .fold(self.raw("["), |out, item| out.value(item).raw(","))
+                    .close("]")
             }
             // What is left is shown with digits and C identifiers, which need no escapes.
             _ => self.raw("\"").shown(value).raw("\""),
         }
-    }
-
-    #[inline]
-    fn sequence<T>(
-        &mut self,
-        [open, close]: [&str; 2],
-        items: impl IntoIterator<Item = T>,
-        write: impl Fn(&mut Self, T) -> &mut Self,
-    ) -> &mut Self {
-        self.raw(open);
-        for (index, item) in items.into_iter().enumerate() {
-            if index > 0 {
-                self.raw(",");
-            }
-            write(self, item);
-        }
-        self.raw(close)
     }
 
     fn time(&mut self, time: Time) -> &mut Self {
@@ -178,12 +186,15 @@ impl Out<'_> {
     }
 
     fn string(&mut self, text: &str) -> &mut Self {
+        if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+            return self.raw("\"").raw(text).raw("\"");
+        }
         serde_json::to_writer(&mut *self.0, text).expect("writing to memory does not fail");
         self
     }
 
     fn shown(&mut self, value: &Value) -> &mut Self {
-        write!(self.0, "{}", Shown(value)).expect("writing to memory does not fail");
+        Shown(value).append_to(self.0);
         self
     }
 

@@ -179,7 +179,7 @@ impl Strings {
                 }
                 into
             }
-            _ => into.text(field::STRING, Shown(value)),
+            _ => into.message(field::STRING, |into| Shown(value).append_to(into.0)),
         };
     }
 
@@ -297,11 +297,10 @@ fn track_descriptor(track: Track, kind: TrackKind, name: &str) -> TrackDescripto
 }
 
 impl Encoder for Packets {
-    fn spell_look(
+    fn spell_name(
         &mut self,
         category: &'static str,
         name: &str,
-        details: &[Detail],
         look: &mut Vec<u8>,
         out: &mut Vec<u8>,
     ) {
@@ -312,7 +311,21 @@ impl Encoder for Packets {
             true => look.number(field::NAME_IID, strings.intern(Table::Names, name, out)),
             false => look.text(field::NAME, name),
         };
-        strings.details(field::DEBUG_ANNOTATION, details, look, out);
+    }
+
+    fn spell_details(&mut self, details: &[Detail], look: &mut Vec<u8>, out: &mut Vec<u8>) {
+        self.strings.details(field::DEBUG_ANNOTATION, details, &mut Wire(look), out);
+    }
+
+    fn spell_key(&mut self, name: &str, key: &mut Vec<u8>, out: &mut Vec<u8>) {
+        Wire(key).number(field::KEY_IID, self.strings.intern(Table::Keys, name, out));
+    }
+
+    fn spell_value(&mut self, key: &[u8], value: &Value, look: &mut Vec<u8>, out: &mut Vec<u8>) {
+        Wire(look).message(field::DEBUG_ANNOTATION, |into| {
+            key.iter().for_each(|&byte| into.0.push(byte));
+            self.strings.value(value, into, out);
+        });
     }
 
     fn encode(&mut self, item: Item, out: &mut Vec<u8>) {

@@ -19,8 +19,9 @@ const MAX_LOOKS: usize = 1 << 12;
 
 pub fn draw(canvas: &mut Canvas, calls: &mut Calls) {
     let (process, output) = (canvas.process, canvas.output);
-    let (queues, looks) = Default::default();
-    let mut own = Queues { process, canvas, queues, looks, has_all: !process.omits().device_times };
+    let (queues, looks, details) = Default::default();
+    let mut own =
+        Queues { process, canvas, queues, looks, details, has_all: !process.omits().device_times };
     // The error is the output's to report.
     let _ = process.for_each_command_around(own.canvas.selection.range(), |command, parts| {
         own.add(&command, parts, calls);
@@ -39,6 +40,7 @@ struct Queues<'a, 'c> {
     looks: FxHashMap<(QueueId, LabelId, Work), Option<Look>>,
     /// If not, nothing tells how full a queue was, or which command ended a wait.
     has_all: bool,
+    details: Vec<Detail<'static>>,
 }
 
 struct Look {
@@ -159,12 +161,13 @@ impl Queues<'_, '_> {
             return;
         };
 
-        let mut details = Vec::with_capacity(4);
+        let details = &mut self.details;
+        details.clear();
         details.push(("sequence", Value::Unsigned(command.sequence)));
         details.extend(rate.map(|rate| ("bytes_per_second", Value::Unsigned(rate))));
         match found.outcome {
             Outcome::Timed { placement: Some(placement), .. } => {
-                describe_stages(placement, &mut details);
+                describe_stages(placement, details);
             }
             _ => details.push(("timing", Value::Named("bounded by the host"))),
         }
@@ -173,7 +176,7 @@ impl Queues<'_, '_> {
         let track = *queue.tracks.entry(row).or_insert_with(|| new_row(command.queue, row, canvas));
         calls.draw_until(end, canvas);
         let (place, extent) = (Place { track, time: start }, Extent::Nanos(nanos));
-        if let Some(shown) = canvas.slice_with_look(place, extent, &look.spelled, &details) {
+        if let Some(shown) = canvas.slice_with_look(place, extent, &look.spelled, details) {
             calls.links.connect(found, shown, self.has_all.then_some(end), canvas);
             self.add_parts(parts, (track, start, nanos));
         }

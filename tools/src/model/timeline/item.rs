@@ -81,7 +81,7 @@ pub enum Item<'a> {
         track: Track,
         start: Time,
         extent: Extent,
-        /// From [`Encoder::spell_look`].
+        /// From [`Encoder::spell_name`].
         look: &'a [u8],
         /// Those that follow the look's.
         details: &'a [Detail<'a>],
@@ -111,15 +111,22 @@ pub trait Encoding: Sync {
 }
 
 pub trait Encoder {
-    /// Appends to `look` what many slices have in common, which only this encoder can use.
-    fn spell_look(
+    /// Begins a look: what many slices may have in common, which only this encoder can use.
+    fn spell_name(
         &mut self,
         category: &'static str,
         name: &str,
-        details: &[Detail],
         look: &mut Vec<u8>,
         out: &mut Vec<u8>,
     );
+
+    /// Adds to a look. What it adds does not depend on what is there.
+    fn spell_details(&mut self, details: &[Detail], look: &mut Vec<u8>, out: &mut Vec<u8>);
+
+    /// With the next, it does the same for one detail, whose name is then spelled only once.
+    fn spell_key(&mut self, name: &str, key: &mut Vec<u8>, out: &mut Vec<u8>);
+
+    fn spell_value(&mut self, key: &[u8], value: &Value, look: &mut Vec<u8>, out: &mut Vec<u8>);
 
     fn encode(&mut self, item: Item, out: &mut Vec<u8>);
 
@@ -146,7 +153,21 @@ impl Pen {
         details: &[Detail],
         look: &mut Vec<u8>,
     ) {
-        self.encoder.spell_look(category, name, details, look, &mut self.out);
+        self.encoder.spell_name(category, name, look, &mut self.out);
+        self.spell_details(details, look);
+    }
+
+    pub fn spell_details(&mut self, details: &[Detail], look: &mut Vec<u8>) {
+        self.encoder.spell_details(details, look, &mut self.out);
+    }
+
+    pub fn spell_key(&mut self, name: &str, key: &mut Vec<u8>) {
+        self.encoder.spell_key(name, key, &mut self.out);
+    }
+
+    #[inline]
+    pub fn spell_value(&mut self, key: &[u8], value: &Value, look: &mut Vec<u8>) {
+        self.encoder.spell_value(key, value, look, &mut self.out);
     }
 
     #[inline]
@@ -156,8 +177,8 @@ impl Pen {
 
     pub fn slice(&mut self, Slice { track, category, name, start, extent, details }: Slice) {
         self.look.clear();
-        self.encoder.spell_look(category, name, details, &mut self.look, &mut self.out);
-        let slice = Item::Slice { track, start, extent, look: &self.look, details: &[] };
+        self.encoder.spell_name(category, name, &mut self.look, &mut self.out);
+        let slice = Item::Slice { track, start, extent, look: &self.look, details };
         self.encoder.encode(slice, &mut self.out);
     }
 

@@ -34,7 +34,11 @@ impl Lanes {
 
 impl Lane {
     fn try_take(&mut self, span: &Range<Time>) -> bool {
-        let next = self.taken.partition_point(|taken| taken.end <= span.start);
+        let is_before = |taken: &Range<Time>| taken.end <= span.start;
+        let next = match self.taken.back().is_none_or(is_before) {
+            true => self.taken.len(),
+            false => self.taken.partition_point(is_before),
+        };
         // A viewer would take this slice's end for that of one which starts there and came before.
         let has_room = self.taken.get(next).is_none_or(|taken| span.end < taken.start);
         if span.start < self.horizon || !has_room {

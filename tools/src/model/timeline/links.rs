@@ -2,7 +2,6 @@
 //! the wait that it ended. It remembers only the latest, which are the ones that work is about.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use xputrace_format::media::{Operation, Outcome};
@@ -15,50 +14,14 @@ use crate::model::{DeviceCommand, HostCall, Process, Time};
 /// For all threads together.
 const MAX_SUBMISSIONS: usize = 1 << 20;
 const MAX_WAITS: usize = 1 << 17;
+/// A wait for more handles has no flow.
+const MAX_AWAITED: usize = 64;
 const MAX_APPENDS: usize = 1 << 16;
 /// Work can seem to end this long after the wait for it, from errors in relating clocks.
 const SLACK_NANOS: u64 = 5_000;
 
 /// The arguments with the event or fence that a submission signals.
 const SIGNALS: &[&str] = &["event", "hSignalEvent", "hFence"];
-
-/// What a call with certain arguments has to do with device work.
-pub struct Link {
-    /// If it submits or appends: what it signals, or zero.
-    signal: Option<u64>,
-    /// If it waits: for which handles. With none, it waits for what it submits.
-    awaited: Option<Arc<[u64]>>,
-}
-
-impl Link {
-    pub fn of(process: &Process, call: &HostCall, arguments: &[Detail]) -> Option<Self> {
-        let role = process.definitions().schema.function(call.stored.function)?.role;
-        let handles = |is_wanted: fn(&str) -> bool| {
-            let named = arguments.iter().filter(move |(name, _)| is_wanted(name));
-            let values = named.flat_map(|(_, value)| match value {
-                Value::List { items, .. } => &items[..],
-                value => std::slice::from_ref(value),
-            });
-            values.filter_map(|value| match *value {
-                Value::Handle(handle @ 1..) => Some(handle),
-                _ => None,
-            })
-        };
-        let blocks =
-            |(name, value): &Detail| name.starts_with("blocking") && *value == Value::Bool(true);
-        let has_succeeded = call.stored.status == Some(0);
-        match role {
-            Role::Submit => Some(Self {
-                signal: Some(handles(|name| SIGNALS.contains(&name)).next().unwrap_or(0)),
-                awaited: (has_succeeded && arguments.iter().any(blocks)).then(Arc::default),
-            }),
-            Role::Wait if has_succeeded => {
-                Some(Self { signal: None, awaited: Some(handles(|_| true).collect()) })
-            }
-            _ => None,
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Submission {
@@ -69,7 +32,8 @@ struct Submission {
 struct Wait {
     start: Time,
     end: Time,
-    awaited: Arc<[u64]>,
+    /// Queues, events and fences. With none, it waits for what it submits.
+    awaited: Box<[u64]>,
     /// The last instant of the last command that ended in it.
     ended_by: Option<Place>,
 }
@@ -83,14 +47,38 @@ pub struct Linked {
 
 impl Linked {
     #[inline]
-    pub fn add(&mut self, link: &Link, call: &HostCall) {
+    pub fn add(&mut self, role: Role, call: &HostCall, arguments: &[Detail]) {
         let (start, end) = (call.start, call.end);
         // A flow cannot be bound to a slice that has no length.
-        if start < end || !call.has_returned() {
-            self.submissions.extend(link.signal.map(|signal| Submission { start, signal }));
-            let wait = |awaited| Wait { start, end, awaited, ended_by: None };
-            self.waits.extend(link.awaited.clone().map(wait));
+        if !matches!(role, Role::Submit | Role::Wait) || start == end && call.has_returned() {
+            return;
         }
+        let awaited = if role == Role::Submit {
+            let signal = arguments
+                .iter()
+                .find_map(|(name, value)| handle(value).filter(|_| SIGNALS.contains(name)));
+            self.submissions.push(Submission { start, signal: signal.unwrap_or(0) });
+            let blocks = |(name, value): &Detail| {
+                matches!(value, Value::Bool(true)) && name.starts_with("blocking")
+            };
+            arguments.iter().any(blocks).then(Box::default)
+        } else {
+            let values = arguments.iter().flat_map(|(_, value)| match value {
+                Value::List { items, .. } => &items[..],
+                value => std::slice::from_ref(value),
+            });
+            Some(values.filter_map(handle).collect())
+                .filter(|all: &Box<[_]>| all.len() <= MAX_AWAITED)
+        };
+        let awaited = awaited.filter(|_| call.stored.status == Some(0));
+        self.waits.extend(awaited.map(|awaited| Wait { start, end, awaited, ended_by: None }));
+    }
+}
+
+fn handle(value: &Value) -> Option<u64> {
+    match *value {
+        Value::Handle(handle @ 1..) => Some(handle),
+        _ => None,
     }
 }
 
