@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use xputrace_format::note::{Category, Label, MemoryKind, Note, Route};
 use xputrace_format::{DeviceRecord, LabelId};
 
-use crate::builder::{Builder, CREATE_BUFFER, FINISH};
+use crate::builder::{Builder, CREATE_BUFFER, CREATE_FENCE, FINISH};
 use crate::samples::{self, enqueue, finished, launch, with_opencl_device};
 use crate::{folder_with, run};
 
@@ -213,4 +213,20 @@ fn long_work_shows_a_bar_on_a_terminal_only() {
         assert_eq!(run(&folder, arguments).stderr, b"", "{arguments}");
     }
     assert_eq!(on_terminal("export short -o t.pftrace"), "");
+}
+
+#[test]
+fn calls_that_share_a_spelling_keep_their_own_arguments() {
+    let mut trace = Builder::new("alpha", 1);
+    let words = [0xa0, 0xb0, 0, 1, 1 << 32, u64::MAX, 0xc0];
+    for (at, word) in (0..).step_by(100).zip(words) {
+        trace.enter(CREATE_FENCE, at, &[word, 0x7100]);
+        // The first pointer is not followed, and the second is.
+        trace.exit(0, at + 10, &[u64::MAX, 1, word]);
+    }
+    let events = export(&folder_with([trace]), "").0;
+    let calls = events.iter().filter(|event| event["cat"] == "api");
+    let shown = calls.map(|call| ["desc", "phFence"].map(|it| call["args"][it].as_str().unwrap()));
+    let expected = ["0xa0", "0xb0", "NULL", "0x1", "0x100000000", "0xffffffffffffffff", "0xc0"];
+    assert_eq!(Vec::from_iter(shown), expected.map(|word| [word; 2]));
 }
