@@ -16,8 +16,14 @@ const SLICES: &str = "select ts - (select min(ts) from slice) at, dur, depth, ca
         (select replace(replace(key, 'debug.', ''), 'args.', '') key, display_value from args
         where arg_set_id = s.arg_set_id and key regexp '^(debug|args)[.]' order by 1))
     from slice s order by 1, 2, 3, 4, 5, 6";
-const FLOWS: &str = "select o.ts - (select min(ts) from slice), o.name, i.ts - o.ts, i.name
-    from flow join slice o on o.id = slice_out join slice i on i.id = slice_in order by 1, 2, 3, 4";
+/// In JSON, Perfetto binds the flows of an inference to its layers or tasks.
+const FLOWS: &str =
+    "with ends as materialized (select id end_id, iif(category in ('layer', 'task'),
+        (select id from ancestor_slice(s.id) where depth = 0), id) whole from slice s
+        where id in (select slice_in from flow union select slice_out from flow))
+    select o.ts - (select min(ts) from slice), o.name, i.ts - o.ts, i.name from flow
+    join ends a on a.end_id = slice_out join slice o on o.id = a.whole
+    join ends b on b.end_id = slice_in join slice i on i.id = b.whole order by 1, 2, 3, 4";
 const SAMPLES: &str = "select ts - (select min(ts) from slice), value from counter order by 1, 2";
 
 /// Gives the slices and flows.
