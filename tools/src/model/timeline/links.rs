@@ -67,8 +67,8 @@ impl Linked {
                 Value::List { items, .. } => &items[..],
                 value => std::slice::from_ref(value),
             });
-            Some(values.filter_map(handle).collect())
-                .filter(|all: &Box<[_]>| all.len() <= MAX_AWAITED)
+            let handles: Box<[_]> = values.filter_map(handle).collect();
+            (handles.len() <= MAX_AWAITED).then_some(handles)
         };
         let awaited = awaited.filter(|_| call.stored.status == Some(0));
         self.waits.extend(awaited.map(|awaited| Wait { start, end, awaited, ended_by: None }));
