@@ -81,6 +81,9 @@ fn facts() -> Vec<Value> {
         |id: u32| json!({"note": "queue", "id": id, "device": id, "handle": 16, "kind": "queue"});
     vec![
         json!({"note": "library", "role": "driver", "path": "/lib/libexample.so", "build_id": "ab"}),
+        json!({"note": "selection", "filters": {"exclude-kernel": ["fill*"]}, "timed_one_in": 10}),
+        json!({"note": "pause", "at": 800_000, "is_paused": true}),
+        json!({"note": "segment", "number": 1, "since": 0, "serials": [], "pending": []}),
         json!({"note": "loader", "name": "example", "version": "1.0"}),
         json!({
             "note": "counters", "id": 0, "source": "stream", "group": "Example", "device": 1,
@@ -196,6 +199,7 @@ fn device_records() -> Vec<u64> {
             }),
             ..Default::default()
         }),
+        DeviceRecord::Unsampled(command(0, Command::NO_SEQUENCE, 1), finished.work),
         DeviceRecord::Checksum(Checksum {
             submitted_by,
             sequence: 1,

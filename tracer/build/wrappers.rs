@@ -106,7 +106,7 @@ impl Wrapper<'_> {
                 let real = next.function({id});
                 {first}
                 let gate = Gate::of({id});
-                if gate != Gate::OPEN && {bypass} && let Some(real) = real {{
+                if gate != Gate::OPEN && {{ crate::recorder::rarely(); {bypass} }} && let Some(real) = real {{
                     return transmute::<_, unsafe extern \"C-unwind\" fn({params}) -> u64>(real)({arguments});
                 }}
                 let call = Call::enter_by(gate, {id}, [{entry}], {needs_time});

@@ -8,7 +8,7 @@ use xputrace_format::note::Note;
 use xputrace_format::record::{Header, MAX_RECORD_WORDS, Tag};
 use xputrace_format::ring::CAPACITY_WORDS;
 use xputrace_format::words::{Count, word_of};
-use xputrace_format::{DeviceRecord, HostTicks, Moment, StackId, ThreadId};
+use xputrace_format::{DeviceRecord, HostTicks, Moment, ThreadId};
 
 use crate::capture::Capture;
 use crate::control::gate::Gate;
@@ -68,41 +68,60 @@ impl Call {
         arguments: [u64; N],
         needs_time: bool,
     ) -> Self {
-        if gate == Gate::OPEN {
-            let writer = with_room(own_writer(), Counted::AsCall);
-            Self::begin(writer, clock::cycles(), function, arguments)
-        } else if gate.is_shut() && !needs_time {
-            Self { writer: None, start: HostTicks(0), is_paused: gate == Gate::PAUSED }
-        } else {
-            let (gate, stack) = pass_slowly(function);
-            if gate.is_shut() {
-                return Self { writer: None, start: clock::now(), is_paused: gate == Gate::PAUSED };
-            }
-            let writer = with_room(own_writer(), Counted::AsCall);
-            let call = Self::begin(writer, clock::now(), function, arguments);
-            stack.filter(|_| writer.is_some()).inspect(|&stack| append_stack(stack));
-            call
+        if gate == Gate::OPEN
+            && let Some(writer) = own_writer().filter(|writer| writer.has_room())
+        {
+            // SAFETY: the writer has room.
+            return unsafe { Self::begin(writer, clock::cycles(), function, &arguments) };
         }
+        rarely();
+        if gate.is_shut() && !needs_time {
+            return Self { writer: None, start: HostTicks(0), is_paused: gate == Gate::PAUSED };
+        }
+        // Both are copied, so that the path above keeps them in registers.
+        let Self { writer, start, is_paused } = Self::enter_slowly(function, &{ arguments });
+        Self { writer, start, is_paused }
     }
 
+    #[cold]
+    #[inline(never)]
+    fn enter_slowly(function: u32, arguments: &[u64]) -> Self {
+        let gate = pass_slowly(function);
+        let is_paused = gate == Gate::PAUSED || gate == Gate::UNSET && crate::is_paused();
+        // The stack is walked first, so that the call's time does not include that.
+        let stack = (gate == Gate::OPEN_WITH_STACK).then(crate::call_stacks::capture).flatten();
+        let is_wanted = !is_paused && !gate.is_shut();
+        let Some(writer) = is_wanted.then(|| with_room(own_writer(), Counted::AsCall)).flatten()
+        else {
+            return Self { writer: None, start: clock::now(), is_paused };
+        };
+        // SAFETY: the writer has room.
+        let call = unsafe { Self::begin(writer, clock::now(), function, arguments) };
+        if let Some((stack, writer)) = stack.and_then(|stack| Some((stack, room_for_uncounted()?)))
+        {
+            append(writer, Tag::Stack, stack.0, &[]);
+        }
+        call
+    }
+
+    /// # Safety
+    /// The writer must have room.
     #[inline(always)]
-    fn begin<const N: usize>(
-        writer: Option<&'static Writer>,
+    unsafe fn begin(
+        writer: &'static Writer,
         start: HostTicks,
         function: u32,
-        arguments: [u64; N],
+        arguments: &[u64],
     ) -> Self {
-        if let Some(writer) = writer {
-            let record = writer.next_record();
-            // SAFETY: the writer has room.
-            unsafe {
-                record.write(Header::new(Tag::Enter, N + 2, function).word());
-                record.add(1).write(start.0);
-                record.add(2).cast::<[u64; N]>().write(arguments);
-                writer.publish(N + 2);
-            }
+        let (record, words) = (writer.next_record(), arguments.len() + 2);
+        // SAFETY: the caller vouches for the room.
+        unsafe {
+            record.write(Header::new(Tag::Enter, words, function).word());
+            record.add(1).write(start.0);
+            record.add(2).copy_from_nonoverlapping(arguments.as_ptr(), arguments.len());
+            writer.publish(words);
         }
-        Self { writer, start, is_paused: false }
+        Self { writer: Some(writer), start, is_paused: false }
     }
 
     /// Records the end, and whatever `contents` stores. Returns how many ticks the call took.
@@ -114,13 +133,12 @@ impl Call {
         status: u32,
         contents: impl FnOnce(&mut Capture),
     ) -> u64 {
-        if self.writer.is_none() && self.start.0 == 0 {
-            return 0;
-        }
+        let Some(writer) = self.writer else {
+            rarely();
+            return if self.start.0 == 0 { 0 } else { clock::now().0.saturating_sub(self.start.0) };
+        };
         let end = clock::now();
-        if let Some(writer) =
-            self.writer.and_then(|writer| with_room(Some(writer), Counted::Already))
-        {
+        if let Some(writer) = with_room(Some(writer), Counted::Already) {
             let record = writer.next_record();
             // SAFETY: the writer has room for the longest record, which `Capture` stays within.
             unsafe {
@@ -156,27 +174,20 @@ impl Call {
     }
 }
 
-/// Gives the function's gate once it is set, and this thread has an id and a flusher. A stack is
-/// walked here, so that the call's time does not include that.
+/// Gives the function's gate once it is set, and this thread has an id and a flusher.
 #[cold]
-#[inline(never)]
-fn pass_slowly(function: u32) -> (Gate, Option<StackId>) {
-    with_room(own_writer(), Counted::Already);
-    if Gate::of(function) == Gate::UNSET {
+fn pass_slowly(function: u32) -> Gate {
+    if Gate::of(function) == Gate::UNSET || own_writer().and_then(Writer::ring).is_none() {
+        room_for_uncounted();
         guarded(|| Session::existing().map(|session| session.control.set_gates()));
     }
-    match Gate::of(function) {
-        Gate::UNSET if crate::is_paused() => (Gate::PAUSED, None),
-        Gate::OPEN_WITH_STACK => (Gate::OPEN_WITH_STACK, crate::call_stacks::capture()),
-        gate => (gate, None),
-    }
+    Gate::of(function)
 }
 
+/// Has the compiler keep the branch that calls it out of the hot path.
 #[cold]
-#[inline(never)]
-fn append_stack(stack: StackId) {
-    room_for_uncounted().inspect(|writer| append(writer, Tag::Stack, stack.0, &[]));
-}
+#[inline]
+pub(crate) fn rarely() {}
 
 #[inline]
 pub(crate) fn record_device(record: &DeviceRecord) {

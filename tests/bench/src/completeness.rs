@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use crate::tool::Control;
 use crate::workload::Report;
 
 /// The part of `xputrace summary --json` that is checked.
@@ -21,6 +22,8 @@ pub struct Summary {
     call_sites: Vec<CallCount>,
     #[serde(default)]
     npu: serde_json::Value,
+    #[serde(default)]
+    omissions: Vec<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -55,6 +58,37 @@ impl Summary {
         let with_stack = self.call_sites.iter().map(|site| site.count).sum();
         expect("calls with a stack", with_stack, self.count_calls(|name| name == function))?;
         self.check_against(report)
+    }
+
+    /// It must have left out what it was told to, and nothing else.
+    pub fn check_control(&self, report: &Report, control: Control) -> Result<()> {
+        let (totals, commands) = (&self.totals, report.kernels + report.barriers);
+        expect("lost calls", totals.lost_calls, 0)?;
+        match control {
+            Control::Flight if self.omissions.is_empty() => self.check_against(report),
+            Control::Flight => {
+                ensure!(
+                    (1..report.calls).contains(&totals.calls),
+                    "{} calls were kept",
+                    totals.calls
+                );
+                Ok(())
+            }
+            Control::Paused => expect("records", totals.calls + totals.device_commands, 0),
+            Control::Filtered => {
+                expect("filtered calls", self.count_calls(|name| name == report.repeated_call), 0)
+            }
+            Control::Sampled | Control::Untimed => {
+                let (timed, wanted) = (
+                    totals.device_commands,
+                    if control == Control::Sampled { commands / 100 } else { 0 },
+                );
+                // The first two of each name are timed besides.
+                ensure!(timed.abs_diff(wanted) <= 6, "{timed} of {commands} commands were timed");
+                expect("commands", timed + totals.untimed_commands, commands)?;
+                expect("calls", totals.calls, report.calls)
+            }
+        }
     }
 
     /// How long the call took, and the driver within it.

@@ -130,6 +130,9 @@ impl Runner {
             Tool::XputraceWithStacks(function) => {
                 self.summary(&recording)?.check_stacks(&report, function)?
             }
+            Tool::Controlled(control) => {
+                self.summary(&recording)?.check_control(&report, control)?
+            }
             // unitrace calls `zeInit` first, and the loader passes on only the first such call.
             Tool::Peer { .. } if report.repeated_call == "zeInit" => {}
             Tool::Peer { .. } => completeness::check_peer(&recording.output, &report)?,
@@ -222,6 +225,11 @@ impl Runner {
             }
             Tool::XputraceWithStacks(function) => {
                 command.env("XPUTRACE_STACKS", function);
+                (self.product.file(product::LIBRARY)?, "XPUTRACE_OUTPUT")
+            }
+            Tool::Controlled(control) => {
+                let (_, variable, value) = control.describe();
+                command.env(variable, value);
                 (self.product.file(product::LIBRARY)?, "XPUTRACE_OUTPUT")
             }
             Tool::Floor => (self.workloads.floor()?, "FLOOR_COUNT_FILE"),

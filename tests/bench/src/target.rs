@@ -15,6 +15,11 @@ const fn at_most(measure: &'static str, limit: f64, unit: &'static str) -> Targe
 }
 
 pub const CALL_TIME: Target = at_most("Time added to a call", 1.25, "× the floor's");
+pub const UNRECORDED_CALL_TIME: Target =
+    at_most("Time added to a paused or filtered call", 3.0, "ns");
+pub const SAMPLED_LOOP_TIME: Target = at_most("Loop time with sampling", 1.1, "× the untraced");
+/// With 50 kB for definitions.
+pub const FLIGHT_BYTES: Target = at_most("Size on disk", 4.05, "MB");
 pub const CALL_CPU: Target = at_most("CPU time added to a call", 0.1, "× the peer's");
 pub const CALL_BYTES: Target = at_most("File size", 2.0, "bytes a call");
 pub const ROUTE_TIME: Target =

@@ -14,6 +14,7 @@ pub enum Tool<'a> {
     XputraceAsLayer,
     /// Of that function.
     XputraceWithStacks(&'static str),
+    Controlled(Control),
     Peer {
         peer: &'a Peer,
         device_timing: bool,
@@ -28,7 +29,31 @@ impl Tool<'_> {
             Self::Xputrace => "xputrace",
             Self::XputraceAsLayer => "xputrace as a layer",
             Self::XputraceWithStacks(_) => "xputrace with stacks",
+            Self::Controlled(control) => control.describe().0,
             Self::Peer { peer, .. } => peer.name(),
+        }
+    }
+}
+
+/// A way to record less.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Control {
+    Paused,
+    Filtered,
+    Flight,
+    Sampled,
+    Untimed,
+}
+
+impl Control {
+    /// Its name, and the variable and value that ask for it.
+    pub fn describe(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Paused => ("paused", "XPUTRACE_START_PAUSED", "1"),
+            Self::Filtered => ("filtered out", "XPUTRACE_EXCLUDE_FUNCTION", "*Arg*"),
+            Self::Flight => ("flight recorder", "XPUTRACE_KEEP_SIZE", "4MB"),
+            Self::Sampled => ("one in 100 timed", "XPUTRACE_DEVICE_TIMING", "100"),
+            Self::Untimed => ("none timed", "XPUTRACE_DEVICE_TIMING", "none"),
         }
     }
 }

@@ -347,3 +347,25 @@ proptest! {
         prop_assert!(run(&folder, "export trace -o out.json").status.success());
     }
 }
+
+#[test]
+fn an_estimate_keeps_the_first_launch_and_each_size_apart() {
+    let mut simulation = Simulation::new(Clock::NARROW);
+    let work = |bytes| xputrace_format::Work { bytes, ..Default::default() };
+    for (at, (bytes, nanos)) in (1..).zip([(1, 900), (1, 10), (1, 30), (2, 500)]) {
+        simulation.run([at * MILLI, at * MILLI, at * MILLI + nanos, (at + 1) * MILLI], None);
+        if let Some(DeviceRecord::Finished(finished)) = simulation.records.last_mut() {
+            finished.work = work(bytes);
+        }
+    }
+    let command = Command { sequence: Command::NO_SEQUENCE, ..Command::default() };
+    for (bytes, count) in [(1, 100), (2, 3), (3, 5)] {
+        simulation.records.extend(vec![DeviceRecord::Unsampled(command, work(bytes)); count]);
+    }
+    let summary = summary_json(&simulation.folder());
+    let (row, timed) = (&summary["device"][0], 900 + 10 + 30 + 500);
+    assert_eq!([&row["count"], &row["total_ns"]], [4, timed]);
+    // The third size was never timed, and gets the mean of all but the firsts.
+    let wanted = [112, timed + 100 * 20 + 3 * 500 + 5 * 20, 5 + 100 + 6 + 15];
+    assert_eq!(["count", "total_ns", "bytes"].map(|field| &row["estimate"][field]), wanted);
+}

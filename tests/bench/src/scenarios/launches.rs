@@ -16,6 +16,13 @@ const LAUNCHES: u64 = 200_000;
 /// The software driver launches so quickly that it takes this many to fill the tracer's rings.
 const SOFTWARE_DRIVER_LAUNCHES: u64 = 2_000_000;
 
+pub fn count_for(api: Api) -> u64 {
+    match api {
+        Api::OpenCl => LAUNCHES,
+        Api::LevelZero | Api::Npu | Api::Media => SOFTWARE_DRIVER_LAUNCHES,
+    }
+}
+
 pub fn one_by_one(runner: &Runner, api: Api) -> Result<Findings> {
     measure(runner, api, "launch", "launch-self-timed")
 }
@@ -30,10 +37,7 @@ fn measure(
     plain_mode: &'static str,
     self_timed_mode: &'static str,
 ) -> Result<Findings> {
-    let launches = match api {
-        Api::OpenCl => LAUNCHES,
-        Api::LevelZero | Api::Npu | Api::Media => SOFTWARE_DRIVER_LAUNCHES,
-    };
+    let launches = count_for(api);
     let job = |mode, count| Job::new(api, mode).lasting(runner.operations(count));
     let (plain, self_timed) = (job(plain_mode, launches), job(self_timed_mode, launches));
     let mut contenders =

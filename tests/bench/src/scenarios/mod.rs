@@ -3,6 +3,7 @@
 mod calls;
 mod clpeak;
 mod commands;
+mod control;
 mod launches;
 mod loop_cost;
 mod media;
@@ -38,6 +39,9 @@ const ALL: &[(&str, Api, Measure)] = &[
     ("opencl-lookups", OpenCl, routes::unrelated_lookups),
     ("opencl-ranges", OpenCl, ranges::ranges),
     ("opencl-stacks", OpenCl, ranges::stacks),
+    ("opencl-control-calls", OpenCl, control::calls),
+    ("opencl-control-sampling", OpenCl, control::launches),
+    ("opencl-control-flight", OpenCl, control::flight_recorder),
     ("opencl-memory", OpenCl, memory::measure),
     ("opencl-start", OpenCl, start::measure),
     ("level-zero-calls", LevelZero, calls::on_one_thread),
@@ -49,6 +53,9 @@ const ALL: &[(&str, Api, Measure)] = &[
     ("level-zero-immediate-launches", LevelZero, launches::one_by_one),
     ("level-zero-replayed-launches", LevelZero, launches::replayed),
     ("level-zero-routes", LevelZero, routes::compare),
+    ("level-zero-control-calls", LevelZero, control::calls),
+    ("level-zero-control-sampling", LevelZero, control::launches),
+    ("level-zero-control-replays", LevelZero, control::replays),
     ("level-zero-memory", LevelZero, memory::measure),
     ("level-zero-sampler", LevelZero, sampler::measure),
     ("level-zero-start", LevelZero, start::measure),
