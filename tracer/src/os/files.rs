@@ -195,7 +195,7 @@ pub fn check_size_limit(size: u64) -> io::Result<()> {
     Ok(())
 }
 
-fn limit(resource: libc::__rlimit_resource_t) -> u64 {
+pub(super) fn limit(resource: libc::__rlimit_resource_t) -> u64 {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
     // SAFETY: `limit` is valid to write.
     unsafe { libc::getrlimit(resource, &mut limit) };

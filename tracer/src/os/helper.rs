@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use xputrace_format::counters::HELPER_VARIABLE;
 
-use super::files::{identity, out_of_the_way};
+use super::files::{identity, limit, out_of_the_way};
 use super::modules::{self, Module};
 use super::threads::with_signals_blocked;
 
@@ -63,7 +63,7 @@ impl Helper {
         ours.set_read_timeout(Some(patience))?;
         let [ours, theirs] = [ours, theirs].map(|end| out_of_the_way(OwnedFd::from(end).into()));
         let arguments = c_strings([linker, find(&|module| module.is_ours())?].map(OsString::from))?;
-        run_detached(&arguments, &c_strings(variables)?, theirs.as_raw_fd())?;
+        run_detached(arguments, c_strings(variables)?, theirs.as_raw_fd())?;
         Ok(Self { identity: identity(&ours)?, socket: ManuallyDrop::new(ours) })
     }
 
@@ -115,29 +115,43 @@ fn c_strings(texts: impl IntoIterator<Item = OsString>) -> io::Result<Vec<CStrin
 }
 
 /// The program must get no `SIGCHLD`, and find no child to wait for. A child can be made so, but
-/// not once it has run another program. So the helper is a grandchild, which `init` adopts.
-fn run_detached(arguments: &[CString], variables: &[CString], socket: c_int) -> io::Result<()> {
+/// not once it has run another program. So the helper is a grandchild, which `init` adopts. If the
+/// program would adopt it, the child stays for as long as the helper does.
+fn run_detached(arguments: Vec<CString>, variables: Vec<CString>, socket: c_int) -> io::Result<()> {
     struct Job {
         arguments: Vec<*const c_char>,
         variables: Vec<*const c_char>,
         socket: c_int,
         stack: *mut c_void,
+        /// If the child stays: it closes the descriptors below this.
+        descriptors: Option<u64>,
     }
     const FLAGS: c_int = libc::CLONE_VM | libc::CLONE_VFORK;
     const STACK_WORDS: usize = 4096;
     extern "C" fn child(job: *mut c_void) -> c_int {
         // SAFETY: the parent keeps the job and the stack until this has ended.
-        unsafe { libc::clone(grandchild, (*job.cast::<Job>()).stack, FLAGS, job) };
+        unsafe {
+            let Job { stack, descriptors, .. } = *job.cast::<Job>();
+            libc::clone(grandchild, stack, FLAGS, job);
+            if let Some(descriptors) = descriptors {
+                if system_call(libc::SYS_close_range, [0, u32::MAX.into(), 0, 0]) < 0 {
+                    (0..descriptors).for_each(|it| _ = system_call(libc::SYS_close, [it, 0, 0, 0]));
+                }
+                system_call(libc::SYS_wait4, [u64::MAX, 0, libc::__WALL as u64, 0]);
+            }
+        }
         0
     }
     extern "C" fn grandchild(job: *mut c_void) -> c_int {
         // SAFETY: as above. Bare system calls change nothing in the memory that it shares.
         unsafe {
             let Job { arguments, variables, socket, .. } = &*job.cast::<Job>();
-            libc::syscall(libc::SYS_setsid);
-            libc::syscall(libc::SYS_dup2, *socket, libc::STDIN_FILENO);
-            libc::syscall(libc::SYS_dup2, *socket, libc::STDOUT_FILENO);
-            libc::syscall(libc::SYS_execve, arguments[0], arguments.as_ptr(), variables.as_ptr());
+            system_call(libc::SYS_setsid, [0; 4]);
+            for standard in [libc::STDIN_FILENO, libc::STDOUT_FILENO] {
+                system_call(libc::SYS_dup2, [*socket as u64, standard as u64, 0, 0]);
+            }
+            let [arguments_at, variables_at] = [arguments, variables].map(|it| it.as_ptr() as u64);
+            system_call(libc::SYS_execve, [arguments[0] as u64, arguments_at, variables_at, 0]);
         }
         1
     }
@@ -146,18 +160,54 @@ fn run_detached(arguments: &[CString], variables: &[CString], socket: c_int) -> 
     };
     let mut stacks = [vec![0_u128; STACK_WORDS], vec![0; STACK_WORDS]];
     let [first, stack] = stacks.each_mut().map(|stack| stack.as_mut_ptr_range().end.cast());
-    let mut job =
-        Job { arguments: pointers(arguments), variables: pointers(variables), socket, stack };
-    // SAFETY: this thread stands still until both have finished with its memory, and no handler of
-    // the program's can run in them.
+    let descriptors = adopts_orphans().then(|| limit(libc::RLIMIT_NOFILE).min(1 << 20));
+    let mut job = Box::new(Job {
+        arguments: pointers(&arguments),
+        variables: pointers(&variables),
+        socket,
+        stack,
+        descriptors,
+    });
+    // SAFETY: their memory is either kept for ever, or until both have finished with it. No handler
+    // of the program's can run in them.
     with_signals_blocked(|| unsafe {
-        let pid = libc::clone(child, first, FLAGS, (&raw mut job).cast());
+        let flags = if descriptors.is_some() { libc::CLONE_VM } else { FLAGS };
+        let pid = libc::clone(child, first, flags, (&raw mut *job).cast());
         if pid < 0 {
             return Err(io::Error::last_os_error());
+        } else if descriptors.is_some() {
+            std::mem::forget((job, stacks, arguments, variables));
+        } else {
+            libc::waitpid(pid, std::ptr::null_mut(), libc::__WCLONE);
         }
-        libc::waitpid(pid, std::ptr::null_mut(), libc::__WCLONE);
         Ok(())
     })
+}
+
+fn adopts_orphans() -> bool {
+    let mut is_subreaper: c_int = 0;
+    // SAFETY: the call stores one number.
+    unsafe { libc::prctl(libc::PR_GET_CHILD_SUBREAPER, &raw mut is_subreaper) };
+    is_subreaper != 0 || std::process::id() == 1
+}
+
+/// Unlike libc's, it leaves `errno` alone, which a child shares with the program's thread.
+///
+/// # Safety
+/// The arguments must suit the call.
+unsafe fn system_call(number: i64, [first, second, third, fourth]: [u64; 4]) -> i64 {
+    let result;
+    // SAFETY: the caller vouches for it, and the kernel changes no other register.
+    unsafe {
+        std::arch::asm!(
+            "syscall",
+            inout("rax") number => result,
+            in("rdi") first, in("rsi") second, in("rdx") third, in("r10") fourth,
+            out("rcx") _, out("r11") _,
+            options(nostack),
+        );
+    }
+    result
 }
 
 /// Within the helper: lets go of the program's descriptors, silences drivers, and gives the way
