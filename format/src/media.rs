@@ -19,6 +19,7 @@ pub mod status {
     pub const IN_EXECUTION: i32 = 1;
     pub const DEVICE_BUSY: i32 = 2;
     pub const PARTIAL_OUTPUT: i32 = 12;
+    pub const VIDEO_PARAM_CHANGED: i32 = 3;
 
     /// Several errors only ask for more input or room, or end a list.
     pub fn is_failure(function: &str, status: i32) -> bool {
@@ -37,6 +38,8 @@ pub mod status {
             IN_EXECUTION | DEVICE_BUSY => false,
             // VPP has made one frame of several. A decoder has made none.
             MORE_SURFACE => function.starts_with("MFXVideoVPP"),
+            // A decoder has then no frame as a rule, and this one has no sync point to tell by.
+            VIDEO_PARAM_CHANGED => function != "MFXVideoDECODE_VPP_DecodeFrameAsync",
             _ => status >= 0,
         }
     }

@@ -11,6 +11,7 @@ use xputrace_tracer::calls;
 use crate::Address;
 use crate::linker::{Library, Place, Scope};
 use crate::list::List;
+use crate::x86_64::Fork;
 
 /// Every dispatcher and runtime exports it.
 pub const LANDMARK: &CStr = c"MFXInit";
@@ -42,6 +43,19 @@ pub fn own_definition(function: usize, caller: usize) -> Option<Address> {
         is_caller
     })?;
     found.filter(|_| matches!(library.place, Place::AfterOurs | Place::Opened))
+}
+
+/// For a function of a surface's interface, through which the runtime also reaches its own
+/// surfaces. Only others' calls go to `wrapped`.
+pub fn except_for_its_runtime(real: Address, wrapped: Address) -> Address {
+    static STUBS: List<[usize; 2]> = List::new();
+    let add = || {
+        let runtime = Library::at(real.as_ptr()).filter(|_| wrapped != real)?.addresses;
+        let stub = Fork::stub(runtime, real, wrapped)?;
+        Some(STUBS.push([wrapped, stub].map(|it| it.as_ptr() as usize)))
+    };
+    let known = STUBS.iter().find(|known| known[0] == wrapped.as_ptr() as usize).or_else(add);
+    known.and_then(|known| Address::new(known[1] as *mut _)).unwrap_or(wrapped)
 }
 
 /// Whether the library was linked to one dispatcher, and the global scope starts with the other.

@@ -29,7 +29,7 @@ static KEPT: List<std::ops::Range<usize>> = List::new();
 
 impl Resolver for Source {
     fn wrap(&self, route: Route, function: usize, real: Address) -> Address {
-        wrap(route, 0, function, real)
+        crate::media::except_for_its_runtime(real, wrap(route, 0, function, real))
     }
 
     fn find(&self, name: &CStr) -> Option<Address> {

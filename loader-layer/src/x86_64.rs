@@ -8,6 +8,7 @@ pub mod opaque;
 
 use std::arch::naked_asm;
 use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 
 use crate::Address;
@@ -178,4 +179,32 @@ pub fn new_stub(target: Target) -> Option<Address> {
     context.store(target.context, Relaxed);
     function.store(target.function, Relaxed);
     Address::new((stubs as *mut c_void).wrapping_byte_add(index * STUB_BYTES))
+}
+
+/// Sends the calls from a range of addresses one way, and all others another.
+#[repr(C)]
+pub struct Fork {
+    start: usize,
+    end: usize,
+    inside: usize,
+    outside: usize,
+}
+
+impl Fork {
+    pub fn stub(callers: Range<usize>, inside: Address, outside: Address) -> Option<Address> {
+        /// A stub leaves its context in `r11` too.
+        #[unsafe(naked)]
+        unsafe extern "C" fn choose() {
+            naked_asm!(
+                "mov rax, [rsp]",
+                "cmp rax, [r11]; jb 2f",
+                "cmp rax, [r11 + 8]; jae 2f",
+                "jmp [r11 + 16]",
+                "2: jmp [r11 + 24]",
+            )
+        }
+        let [inside, outside] = [inside, outside].map(|function| function.as_ptr() as usize);
+        let fork = Box::new(Self { start: callers.start, end: callers.end, inside, outside });
+        new_stub(Target::new(choose as *const (), Box::leak(fork)))
+    }
 }

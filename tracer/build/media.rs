@@ -19,7 +19,7 @@ pub const AFTER: &[(&[&str], &str)] = &[
         &["MFXFrameSurface_Map"],
         "if status == 0 && media::map_waits($flags) { media::waited(context, awaited, 0, ticks); }",
     ),
-    (&["MFXClose"], "if status != 0 { media::stays_open($session, closing); }"),
+    (&["MFXClose"], "media::closed($session, closing, status == 0);"),
 ];
 
 /// After a call that did its work, even if with a warning.

@@ -6,6 +6,7 @@ use xputrace_schema::Function;
 pub const FIRST: &[(&[&str], &str)] = &[
     (&["zeInit", "zeInitDrivers"], "let _enabling = metrics::initializing(next);"),
     (&["clGetPlatformIDs", "clGetDeviceIDs", "clCreateContextFromType"], "metrics::starting();"),
+    (&["MFXInit", "MFXInitEx", "MFXInitialize", "MFXLoad"], "metrics::starting();"),
     (
         &["zetContextActivateMetricGroups", "zetMetricStreamerOpen", "zetMetricQueryPoolCreate"],
         "metrics::give_way();",

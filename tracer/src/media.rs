@@ -75,8 +75,12 @@ pub(crate) fn closing(session: Handle) -> Option<MediaSession> {
     with_state(|state| state.sessions.remove(&session.0))?
 }
 
-pub(crate) fn stays_open(session: Handle, closing: Option<MediaSession>) {
-    with_state(|state| state.sessions.extend(closing.map(|known| (session.0, known))));
+pub(crate) fn closed(session: Handle, closing: Option<MediaSession>, is_closed: bool) {
+    let Some(known) = closing else { return };
+    with_state(|state| match is_closed {
+        true => state.pending.abandon(known.number),
+        false => _ = state.sessions.insert(session.0, known),
+    });
 }
 
 /// The runtime has given the program an empty surface.

@@ -22,7 +22,7 @@
 #define EXPECT(status, name, ...) REQUIRE(VIA(name)(__VA_ARGS__) == status)
 #define DO(name, ...) EXPECT(MFX_ERR_NONE, name, __VA_ARGS__)
 
-enum { FRAMES = 40, WAIT = 60000, PACKET_BYTES = 16, BAD_FRAME = 0xee };
+enum { FRAMES = 40, WAIT = 60000, PACKET_BYTES = 16, BAD_FRAME = 0xee, NEW_HEADER = 0xdd };
 
 static const mfxFrameInfo LARGE = {
     .FourCC = MFX_FOURCC_NV12, .Width = 1920, .Height = 1088, .CropW = 1920, .CropH = 1080};
@@ -215,7 +215,10 @@ static void own_operations(void) {
     mfxVideoParam par = {.mfx = {.CodecId = MFX_CODEC_VP9, .FrameInfo = LARGE}};
     mfxVideoChannelParam channel = {.VPP = SMALL}, *channels = &channel;
     DO(MFXVideoDECODE_VPP_Init, other, &par, &channels, 1);
-    mfxSurfaceArray *array;
+    mfxSurfaceArray *array = (void *)8;
+    bits = stream_of(1, (char)NEW_HEADER);
+    EXPECT(MFX_WRN_VIDEO_PARAM_CHANGED, MFXVideoDECODE_VPP_DecodeFrameAsync, other, &bits, NULL, 0,
+           &array);
     bits = stream_of(1, 'x');
     DO(MFXVideoDECODE_VPP_DecodeFrameAsync, other, &bits, NULL, 0, &array);
     for (mfxU32 i = 0; i < array->NumSurfaces; i++) {
@@ -228,6 +231,21 @@ static void own_operations(void) {
     VIA(MFXUnload)(found);
 }
 #endif
+
+// A surface that one session left with no sync gets other contents, for the next.
+static void reuse(void) {
+    mfxSession session = open_session();
+    start_decoder(session, MFX_CODEC_HEVC);
+    mfxFrameSurface1 large = {.Info = LARGE}, small = {.Info = SMALL}, *out;
+    mfxBitstream bits = stream_of(1, 'x');
+    mfxSyncPoint point;
+    DO(MFXVideoDECODE_DecodeFrameAsync, session, &bits, &large, &out, &point);
+    DO(MFXClose, session);
+    start_vpp(session = open_session());
+    DO(MFXVideoVPP_RunFrameVPPAsync, session, &large, &small, NULL, &point);
+    DO(MFXVideoCORE_SyncOperation, session, point, WAIT);
+    DO(MFXClose, session);
+}
 
 static void probe(void) {
     const char *names[] = {"MFXInit", "MFXLoad", "MFXDoWork", "MFXInitialize"};
@@ -250,6 +268,8 @@ int main(void) {
         waits();
     } else if (scenario_is("own")) {
         own_operations();
+    } else if (scenario_is("reuse")) {
+        reuse();
     } else if (scenario_is("probe")) {
         probe();
     } else {

@@ -16,7 +16,7 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-enum { SYNC_POINTS = 8, TIMEOUTS = 3, BAD_FRAME = 0xee, MAX_CHANNELS = 4 };
+enum { SYNC_POINTS = 8, TIMEOUTS = 3, BAD_FRAME = 0xee, NEW_HEADER = 0xdd, MAX_CHANNELS = 4 };
 enum Component { DECODE, ENCODE, VPP, COMPONENTS };
 
 typedef struct {
@@ -138,7 +138,11 @@ static mfxStatus new_surface(mfxFrameInfo info, mfxFrameSurface1 **out) {
     return MFX_ERR_NONE;
 }
 
+// Like Intel's runtime, it reaches its own surfaces through their interfaces.
 static mfxU8 first_byte_of(mfxFrameSurface1 *surface) {
+    if (surface->FrameInterface) {
+        surface->FrameInterface->Map(surface, MFX_MAP_READ | MFX_MAP_NOWAIT);
+    }
     return surface->Data.Y ? surface->Data.Y[0] : 0;
 }
 
@@ -355,6 +359,9 @@ mfxStatus MFXVideoDECODE_VPP_DecodeFrameAsync(mfxSession session, mfxBitstream *
     Packet packet;
     if (!take(bits, &packet)) {
         return MFX_ERR_MORE_DATA;
+    }
+    if (packet.first_byte == NEW_HEADER) {
+        return MFX_WRN_VIDEO_PARAM_CHANGED;
     }
     mfxSurfaceArray *array = *out = malloc(sizeof *array + MAX_CHANNELS * sizeof(void *));
     *array = (mfxSurfaceArray){.Release = release_array,

@@ -52,6 +52,15 @@ impl Pending {
         self.0.remove(&key);
     }
 
+    /// The session is closed. What later happens at its surfaces' addresses is not its work.
+    pub fn abandon(&mut self, session: u32) {
+        let is_its = |link: &Link| link.operation.stream.session == session;
+        self.0.retain(|_, chain| {
+            chain.iter().filter(|it| is_its(it)).for_each(|it| it.has_ended.store(true, Relaxed));
+            !is_its(&chain[0])
+        });
+    }
+
     /// `None` if another wait has seen it end.
     pub fn end(&mut self, link: &Arc<Link>) -> Option<Operation> {
         for key in link.keys.into_iter().flatten() {

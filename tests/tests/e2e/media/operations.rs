@@ -98,6 +98,26 @@ fn waits_through_a_surface_end_its_operation() {
 }
 
 #[test]
+fn a_closed_sessions_operation_does_not_end_with_the_next_use_of_its_surface() {
+    let sandbox = sandbox();
+    assert_eq!(
+        table(&scenario(&sandbox, VPL, "reuse").trace().1.summary()),
+        ["1 decode HEVC 1920x1080 [0, 0, 1, 0]", "2 VPP YUY2 640x360 [1, 0, 0, 0]"]
+    );
+}
+
+#[test]
+fn a_program_that_uses_only_media_gets_sensors() {
+    let sandbox = sandbox();
+    for (dispatcher, name) in [(VPL, "own"), (MEDIA_SDK, "transcode")] {
+        let mut program = scenario(&sandbox, dispatcher, name);
+        program.env("ZE_ENABLE_ALT_DRIVERS", &xputrace_tests::product().software_driver);
+        let (_, trace) = program.env("XPUTRACE_SYSMAN", "1").trace();
+        assert!(trace.summary()["counters"]["energy_joules"].as_f64() > Some(0.0), "{name}");
+    }
+}
+
+#[test]
 fn the_operations_of_media_sdk_alone_are_followed() {
     let sandbox = sandbox();
     let summary = exactly_once(&scenario(&sandbox, MEDIA_SDK, "own").trace_unchanged());
