@@ -36,6 +36,10 @@ pub fn count(passes: &[&Launches]) -> Option<Result<Counted, String>> {
                 "its launches have other sizes in another pass; run the same work in each".into()
             );
         }
+        let varies = |pass: &Launches| pass.sizes.is_some_and(|(fewest, most)| fewest != most);
+        if passes.iter().any(|pass| pass.is_partly_counted && varies(pass)) {
+            return Err("its launches differ in size, and only some were measured; give it a row in --counts".into());
+        }
         // Counters see the whole device.
         if passes.iter().any(|pass| pass.shared_nanos > pass.nanos / 20) {
             return Err("it ran beside other kernels, whose counts are mixed with its own; run them one at a time".into());
@@ -69,5 +73,21 @@ impl Counted {
             (precision, slots * roof / roofs.cycles_per_second)
         });
         (self.bytes, operations.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn some_launches_stand_for_all_only_if_all_have_one_size() {
+        let is_counted = |is_partly_counted, most| {
+            let counters = [BYTES[0], BYTES[1], SLOTS[1].0].map(|name| (name.into(), 1.0)).into();
+            let sizes = Some((1.0, most));
+            let pass = Launches { counters, is_partly_counted, sizes, ..Launches::default() };
+            count(&[&pass]).unwrap().is_ok()
+        };
+        assert!(is_counted(false, 9.0) && is_counted(true, 1.0) && !is_counted(true, 9.0));
     }
 }

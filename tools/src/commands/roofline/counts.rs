@@ -92,7 +92,9 @@ fn number(text: &str, delimiter: u8) -> Result<f64> {
 impl Columns {
     /// `None` unless the record has the headings.
     fn of(record: &StringRecord) -> Option<Self> {
-        let headings = Vec::from_iter(record.iter().map(plain));
+        // Without its stroke, FLOP/s would pass for a count.
+        let heading = |text: &str| plain(&text.replace("/s", " a second"));
+        let headings = Vec::from_iter(record.iter().map(heading));
         let named = |names: &[&str]| headings.iter().position(|it| names.contains(&it.as_str()));
         let count = |names: &[&str]| {
             headings.iter().enumerate().find_map(|(index, heading)| {
@@ -154,7 +156,9 @@ impl Table {
 
     fn parse(text: &str) -> Result<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
+        let is_rule = |line: &str| line.chars().all(|it| "|-:=+ ".contains(it));
+        let lines = (1..).zip(text.lines());
+        let lines = lines.filter(|(_, line)| !line.trim_start().starts_with('#') && !is_rule(line));
         let cells = |line: &str, delimiter| {
             let mut builder = ReaderBuilder::new();
             builder.delimiter(delimiter).has_headers(false).trim(Trim::All);
@@ -215,6 +219,7 @@ mod tests {
         let spellings = [
             "kernel,operations,bytes,per\n\"f<a, b>\",2.5,1200000,work-item",
             "Counts\r\n\r\nKernel name; FLOPs ;Bytes;Per;Note\r\n;;;\r\nf<a, b>;2,5;1.200.000;Work items;x\r\ng;;;",
+            "| kernel | FLOP/s | FLOP | bytes | per |\n|---|--:|--:|--:|---|\n| f<a, b> | 9 | 2.5 | 1.2e6 | item |",
             "# mine\rbytes/item\tname\tops per work-item\r1.2E+06\tf<a, b>\t2.5",
             "bytes, kernel, operations, per, precision\n\"1,200,000.00\", \"f<a, b>\", 2.500, item, FP32,,",
         ];

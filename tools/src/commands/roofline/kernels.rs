@@ -22,6 +22,8 @@ pub struct Launches {
     pub sizes: Option<(f64, f64)>,
     /// Each hardware counter, for the mean launch.
     pub counters: BTreeMap<String, f64>,
+    /// That mean is of only some launches.
+    pub is_partly_counted: bool,
     /// In a trace with counters: for how long its device had other work too.
     pub shared_nanos: u64,
 }
@@ -105,6 +107,7 @@ fn add_counters(all: &mut [DeviceKernels], trace: &Trace) {
             let means =
                 whole.filter_map(|it| Some((it.name.clone(), found.per_launch(name, &it.name)?)));
             launches.counters = means.collect();
+            launches.is_partly_counted = found.kernels.iter().any(|it| it.samples < it.launches);
         }
     }
 }
