@@ -60,10 +60,11 @@ pub(super) fn take(
         serde_json::from_slice(&output).map_err(|_| "the driver crashed or hung".to_owned())?
     });
     let has_gpu = without.iter().flatten().any(|device| device.is_intel_gpu);
+    let has_groups = with.iter().flatten().any(|it| it.is_intel_gpu && !it.groups.is_empty());
     Survey {
         failure: failure(&without, &with),
         devices: with.unwrap_or_default(),
-        obstacles: if has_gpu { obstacles() } else { Vec::new() },
+        obstacles: if has_gpu { obstacles(has_groups) } else { Vec::new() },
     }
 }
 
@@ -115,8 +116,8 @@ fn devices(next: &Dispatch, is_enabled: bool, has_counters: bool) -> Devices {
     Ok(root_devices(next)?.into_iter().filter_map(describe).collect())
 }
 
-/// What Intel's GPU driver needs for metrics, and lacks.
-fn obstacles() -> Vec<String> {
+/// What Intel's GPU driver needs for metrics, and lacks. If it has groups, it found its libraries.
+fn obstacles(has_groups: bool) -> Vec<String> {
     let root = PathBuf::from(std::env::var_os("XPUTRACE_TEST_ROOT").unwrap_or("/".into()));
     let mut found = Vec::new();
     for name in ["dev.i915.perf_stream_paranoid", "dev.xe.observation_paranoid"] {
@@ -129,7 +130,7 @@ fn obstacles() -> Vec<String> {
         (&[c"libigdmd.so.1", c"libmd.so.1"][..], "intel-metrics-discovery"),
         (&[c"libigdml.so.1"], "intel-metrics-library"),
     ] {
-        if !names.iter().any(|name| helper::can_load(name)) {
+        if !has_groups && !names.iter().any(|name| helper::can_load(name)) {
             found.push(format!(
                 "{} cannot be loaded; install {package}",
                 names[0].to_string_lossy()

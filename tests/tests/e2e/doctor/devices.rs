@@ -137,6 +137,6 @@ fn a_paranoid_setting_is_a_warning_with_the_command_that_lifts_it() {
         write(&sandbox, &setting, "0\n");
         let found = report(doctor(&sandbox).software_driver());
         assert_eq!(found.0["metrics"]["groups"][0], "ComputeBasic");
-        assert!(!found.0.to_string().contains(name));
+        assert!(!found.0.to_string().contains("no_metrics"));
     }
 }

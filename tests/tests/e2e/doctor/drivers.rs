@@ -34,6 +34,14 @@ fn an_icd_file_that_names_no_usable_library_is_named() {
 }
 
 #[test]
+fn an_icd_file_that_is_not_text_is_not_taken_for_an_unreadable_one() {
+    let sandbox = Sandbox::new();
+    let mut command = beside_pocl(&sandbox, "");
+    fs::write(sandbox.path().join("bad.icd"), b"\xff\xfel\0i\0b\0").unwrap();
+    report(&mut command).assert_only_broken("bad_icd_file", ["bad.icd", "not plain", "sudo rm /"]);
+}
+
+#[test]
 fn a_missing_dependency_is_named() {
     let sandbox = Sandbox::new();
     let gone = bad_driver("").arg("-Wl,-soname,libgone.so.3").build();

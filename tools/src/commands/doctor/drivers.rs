@@ -1,5 +1,6 @@
 //! Finds the drivers that each API's loader would try.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -92,9 +93,10 @@ pub fn find(api: Api, limit: Duration) -> Result<(Vec<Driver>, Vec<Finding>)> {
             }
             (Opened::Absent, Source::KnownName) => continue,
             (Opened::Absent, _) => {
-                let places = library::places(&driver.name);
-                let cause =
-                    format!("it names {:?}, and there is no such file in {places}", driver.name);
+                let mut cause = format!("it names {:?}, and there is no such file", driver.name);
+                if driver.name.components().count() == 1 {
+                    cause += &format!(" in {}", library::places(&driver.name));
+                }
                 let fix = format!("install that driver again, or {}", driver.removal());
                 findings.push(driver.search().broken("missing_library", cause, fix));
             }
@@ -134,7 +136,13 @@ fn vendors(findings: &mut Vec<Finding>) -> Vec<(PathBuf, Source)> {
                 ),
                 name => return Some((name.into(), Source::IcdFile(file))),
             },
-            Err(error) if file.exists() => (error.to_string(), format!("sudo chmod a+r {word}")),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                (error.to_string(), format!("sudo chmod a+r {word}"))
+            }
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                ("it is not plain text".into(), format!("sudo rm {word}"))
+            }
+            Err(error) if file.is_dir() => (error.to_string(), format!("sudo rmdir {word}")),
             Err(error) if file.is_symlink() => (error.to_string(), format!("sudo rm {word}")),
             Err(error) => (error.to_string(), format!("unset {VENDORS}")),
         };
