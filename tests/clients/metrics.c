@@ -4,6 +4,7 @@
 #include <level_zero/zet_api.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -102,6 +103,27 @@ static void work(void) {
     close_gpu();
 }
 
+// As process 1 of a container does. It also waits for the end of a pipe that it has closed.
+static void adopts_orphans(void) {
+    int ends[2];
+    MUST(prctl(PR_SET_CHILD_SUBREAPER, 1) || pipe(ends));
+    alarm(60);
+    open_gpu();
+    MUST(close(ends[1]) || read(ends[0], &(char){0}, 1));
+    do_work();
+    int found = waitpid(-1, NULL, WNOHANG);
+    printf("children: %d, signals: %d\n", found != -1 || errno != ECHILD, child_signals);
+}
+
+// It starts Level Zero before its worker does, and works after it.
+static void launches_worker(void) {
+    MUST(zeInit(0));
+    MUST(system("exec /proc/$PPID/exe overlapping"));
+    usleep(200000);
+    open_gpu();
+    do_work();
+}
+
 // Three runs of one list are submitted before the first can end.
 static void overlapping(void) {
     open_gpu();
@@ -133,7 +155,6 @@ static zet_metric_streamer_handle_t open_own_streamer(void) {
 static void own_group(void) {
     open_gpu();
     do_work();
-    usleep(30000);
     ze_command_list_handle_t recorded = new_list(gpu, NULL);
     launch(recorded, "fma", NULL, NULL, NULL);
     zet_metric_streamer_handle_t streamer = open_own_streamer();
@@ -183,4 +204,5 @@ static void closes_descriptors(void) {
 }
 
 MAIN_OF(SCENARIO(work), SCENARIO(overlapping), SCENARIO(own_group), SCENARIO(between_pauses),
-        SCENARIO(finds_devices), SCENARIO(ends_by_thread), SCENARIO(closes_descriptors))
+        SCENARIO(finds_devices), SCENARIO(ends_by_thread), SCENARIO(closes_descriptors),
+        SCENARIO(adopts_orphans), SCENARIO(launches_worker))

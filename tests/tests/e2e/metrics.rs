@@ -124,6 +124,24 @@ fn samples_lie_where_their_kernels_ended_though_the_stamps_wrap_and_drift() {
 }
 
 #[test]
+fn the_work_just_before_an_exit_counts_and_so_does_that_of_a_worker_between() {
+    let sandbox = Sandbox::new();
+    let slow = [BY_TIME, ("XPUTRACE_COUNTER_PERIOD", "100ms")];
+    let summary = scenario(&sandbox, "launches_worker", &slow).trace().1.summary();
+    let read = value(&summary["counters"]["sampled"][0], "GPU_MEMORY_BYTE_READ");
+    assert_eq!(read, (3.0 + LAUNCHES) * ITEMS * 8.0);
+}
+
+#[test]
+fn a_program_that_adopts_orphans_gets_no_helper_for_a_child() {
+    let sandbox = Sandbox::new();
+    let (output, trace) =
+        scenario(&sandbox, "adopts_orphans", &[BY_TIME, SYSMAN]).trace_unchanged();
+    assert_eq!(output.stdout, "children: 0, signals: 0\n");
+    assert_eq!(items(&trace.summary()["counters"]["sampled"]).len(), 2);
+}
+
+#[test]
 fn dropped_samples_are_reported() {
     let sandbox = Sandbox::new();
     let small = [BY_TIME, ("ZE_SOFTWARE_METRIC_BUFFER", "4"), ("XPUTRACE_COUNTER_PERIOD", "1ms")];

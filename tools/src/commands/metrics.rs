@@ -6,9 +6,11 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail};
 use xputrace_format::counters::{Group, HELPER_VARIABLE, Kind, LIST_JOB, LOADER, Survey};
-use xputrace_format::settings::nearest;
+use xputrace_format::settings::{Settings, nearest};
 
 use crate::launch::TRACER;
+use crate::model::{Process, Trace};
+use crate::probe::Api;
 use crate::text::{Escaped, counted, say};
 
 #[derive(clap::Args)]
@@ -27,6 +29,19 @@ pub fn survey() -> Result<Survey> {
     helper.env("LD_PRELOAD", TRACER.unpack()?).env(HELPER_VARIABLE, format!("{LIST_JOB}:{LOADER}"));
     let output = helper.output().context("cannot start a child process")?;
     serde_json::from_slice(&output.stdout).context("the check of metrics gave no answer")
+}
+
+/// The tracer tells of metrics that fail, but not of those that it never came to try.
+pub fn say_if_out_of_reach(trace: &Trace, settings: &Settings) {
+    let has_tried = |process: &Process| {
+        let mut devices =
+            process.definitions().queues.keys().filter_map(|&it| process.device_of(it));
+        devices.any(|device| device.api != Api::Opencl.name())
+    };
+    let are_wanted = !settings.metrics.is_empty() || settings.metrics_per_kernel;
+    if are_wanted && !trace.processes().iter().any(has_tried) {
+        say("there are no metrics: they need Level Zero, and the program made no queue with it");
+    }
 }
 
 pub fn run(options: &Options) -> Result<()> {

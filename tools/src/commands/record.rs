@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
+use xputrace_format::settings::Settings;
 
 use super::summary;
 use crate::launch::{self, Ending, Recording, RecordingOptions, Refusal, TRACER};
@@ -51,9 +52,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         }
     };
     match recording.map_or(Ending::Nothing, Recording::end) {
-        Ending::Trace(folder) => {
-            summarise(&folder).unwrap_or_else(|error| say(format_args!("{error:#}")))
-        }
+        Ending::Trace(folder) => summarise(&folder, &options.recording.settings)
+            .unwrap_or_else(|error| say(format_args!("{error:#}"))),
         Ending::NoTrace => match launch::obstacle(program) {
             Some(why) => say(format_args!("{} cannot be traced: {why}", program.display())),
             None => say(format_args!(
@@ -70,11 +70,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     Ok(launch::end_like(status))
 }
 
-fn summarise(folder: &Path) -> Result<()> {
+fn summarise(folder: &Path, settings: &Settings) -> Result<()> {
     super::with_trace(folder, |trace| {
         let mut out = BufWriter::new(io::stderr());
         writeln!(out)?;
         summary::write_text(&mut out, trace)?;
-        Ok(out.flush()?)
+        out.flush()?;
+        super::metrics::say_if_out_of_reach(trace, settings);
+        Ok(())
     })
 }

@@ -172,13 +172,37 @@ impl Totals {
     }
 }
 
+/// The stretches of time that samples cover, apart and in order.
+#[derive(Default)]
+struct Covered(Vec<(Time, Time)>);
+
+impl Covered {
+    fn add(&mut self, start: Time, end: Time) {
+        let first = self.0.partition_point(|it| it.1 < start);
+        let met = first..self.0.partition_point(|it| it.0 <= end);
+        let whole = self.0[met.clone()]
+            .iter()
+            .fold((start, end), |whole, it| (whole.0.min(it.0), whole.1.max(it.1)));
+        self.0.splice(met, [whole]);
+    }
+
+    fn nanos_within(&self, start: Time, end: Time) -> u64 {
+        let later = &self.0[self.0.partition_point(|it| it.1 < start)..];
+        later
+            .iter()
+            .take_while(|it| it.0 < end)
+            .map(|it| it.1.min(end).since(it.0.max(start)))
+            .sum()
+    }
+}
+
 /// Processes that share a device each see all of it. So of a process's samples only that counts
-/// which is later than `covered`, up to where the processes that began before it have come.
+/// which the processes before it have not `covered`.
 fn add_process<'t>(
     trace: &'t Trace,
     process: &'t Process,
     all: &mut BTreeMap<Key<'t>, Totals>,
-    covered: &mut BTreeMap<Key<'t>, Time>,
+    covered: &mut BTreeMap<Key<'t>, Covered>,
 ) {
     let definitions = process.definitions();
     let key = |set: &'t CounterSet, label: LabelId| -> Key<'t> {
@@ -196,21 +220,29 @@ fn add_process<'t>(
         };
         (set.source, place, set.tile, &set.group, kernel)
     };
-    let earlier = covered.clone();
+    let mut own = BTreeMap::<_, Covered>::new();
     let dropped = process.for_each_reading(|reading| {
         let key = key(reading.set, reading.label);
-        let new_ns = earlier.get(&key).map_or(u64::MAX, |&until| reading.end.since(until));
         let mut share = 1.0;
         if reading.set.source != Source::Query && process.has_times() {
-            share = (new_ns as f64 / reading.length_ns.max(1) as f64).min(1.0);
-            let until = covered.entry(key).or_insert(reading.end);
-            *until = reading.end.max(*until);
+            let start = Time(reading.end.0.saturating_sub_unsigned(reading.length_ns));
+            let known_ns = covered.get(&key).map_or(0, |it| it.nanos_within(start, reading.end));
+            share -= known_ns as f64 / reading.length_ns.max(1) as f64;
+            // Samples follow each other, though their ends are placed only roughly.
+            let own = own.entry(key).or_default();
+            let follows = |until: &Time| start.since(*until) < reading.length_ns;
+            let until = own.0.last().map(|it| it.1).filter(follows);
+            own.add(until.map_or(start, |until| until.min(start)), reading.end);
         }
         if share > 0.0 {
             let new = || Totals::new(trace, process, reading.set, key.4);
             all.entry(key).or_insert_with(new).add(&reading, share);
         }
     });
+    for (key, Covered(stretches)) in own {
+        let covered = covered.entry(key).or_default();
+        stretches.into_iter().for_each(|(start, end)| covered.add(start, end));
+    }
     let mut launches = BTreeMap::<_, u64>::new();
     let has_queries = definitions.counter_sets.values().any(|set| set.source == Source::Query);
     for record in has_queries.then(|| process.device_records(None)).into_iter().flatten() {

@@ -117,6 +117,8 @@ impl Streams {
 
     /// Tells whether they had ended before.
     fn end(&mut self) -> bool {
+        // The latest work is in a report that the device has yet to write.
+        self.open.iter().map(Stream::period).max().into_iter().for_each(std::thread::sleep);
         self.read();
         self.open.drain(..).for_each(Stream::close);
         std::mem::replace(&mut self.have_ended, true)
@@ -165,10 +167,10 @@ fn sample(sensors: &mut Option<Sensors>) {
 extern "C" fn finish(_: *mut c_void) {
     if let Some(sampler) = Session::of_this_process().map(|session| &session.metrics.sampler) {
         guarded(|| {
-            sampler.streams.lock_within(PATIENCE).map(|mut streams| streams.end());
             sample(
                 &mut sampler.sensors.lock_within(PATIENCE).and_then(|mut sensors| sensors.take()),
             );
+            sampler.streams.lock_within(PATIENCE).map(|mut streams| streams.end());
         });
     }
 }

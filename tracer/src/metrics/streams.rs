@@ -79,6 +79,10 @@ impl Stream {
         open().inspect_err(|_| _ = unsafe { next.zeContextDestroy(context) })
     }
 
+    pub fn period(&self) -> Duration {
+        Duration::from_nanos(self.period_ns)
+    }
+
     /// Records the reports that have come.
     pub fn read(&mut self) -> Result<(), String> {
         let (next, most, mut size) = (self.next, 2 * BUFFERED_REPORTS, 0);

@@ -69,6 +69,19 @@ fn each_failure_costs_only_the_counters_and_is_named() {
 }
 
 #[test]
+fn record_says_that_an_opencl_program_has_no_metrics() {
+    let sandbox = Sandbox::new();
+    let says_so = |variables: &[_], program, argument| {
+        let mut record = with(sandbox.xputrace(), variables);
+        record.arg("record").arg(program).arg(argument).succeed().stderr.contains("need Level Zero")
+    };
+    let (opencl, level_zero) = (client("diff_habits").opencl(), client("metrics").level_zero());
+    let (opencl, level_zero) = (opencl.build(), level_zero.build());
+    assert!(says_so(&[BY_TIME], &opencl, "good") && !says_so(&[], &opencl, "good"));
+    assert!(!says_so(&[BY_TIME], &level_zero, "overlapping"));
+}
+
+#[test]
 fn a_refused_query_leaves_its_kernel_unmeasured() {
     for function in [
         "zetCommandListAppendMetricQueryBegin",
