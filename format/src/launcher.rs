@@ -84,11 +84,35 @@ pub fn forwarding_variables() -> Vec<(&'static str, String)> {
     let names = env::vars_os().flat_map(|(name, _)| name.into_string());
     let ours =
         Vec::from_iter(names.filter(|name| name == "LD_PRELOAD" || name.starts_with("XPUTRACE_")));
-    let is_tuned = env::args_os().any(|argument| argument == "--tune" || argument == "-tune")
-        || !is_unset(&"OMPI_MCA_mca_base_envar_file_prefix");
-    let old = (!is_tuned).then(|| (VERSION_4, ours.join(";")));
+    let old = (!may_have_own_list()).then(|| (VERSION_4, ours.join(";")));
     let new = (VERSION_5, format!("OMPI_*,{}", ours.join(",")));
     old.into_iter().chain([new]).filter(|(name, _)| is_unset(name)).collect()
+}
+
+/// Open MPI 4 aborts the job if it has `mca_base_env_list` beside our list, and ours would replace
+/// that of a `--tune` file. Either can be set in an argument, a variable or a file of parameters.
+fn may_have_own_list() -> bool {
+    let is_sign = |text: &str| {
+        ["mca_base_env", "param_file"].iter().any(|name| text.contains(name))
+            || ["--tune", "-tune", "--am", "-am"].contains(&text)
+    };
+    let variable = |name| env::var_os(name).map(PathBuf::from);
+    let installed = env::current_exe().ok().and_then(|it| Some(it.parent()?.parent()?.to_owned()));
+    let prefixes = [variable("OPAL_PREFIX"), installed].map(|prefix| Some(prefix?.join("etc")));
+    let packaged = ["/etc", "/etc/openmpi", "/etc/openmpi-x86_64"].map(PathBuf::from);
+    let folders =
+        prefixes.into_iter().chain([variable("OPAL_SYSCONFDIR")]).flatten().chain(packaged);
+    let names = ["openmpi-mca-params.conf", "openmpi-mca-params-override.conf"];
+    let files = folders.flat_map(|folder| names.map(|name| folder.join(name)));
+    let files = files.chain(variable("HOME").map(|home| home.join(".openmpi/mca-params.conf")));
+    let has_sign = |bytes: Vec<u8>| {
+        let is_setting = |line: &&str| !line.starts_with('#');
+        let text = String::from_utf8_lossy(&bytes);
+        text.lines().map(str::trim).filter(is_setting).any(|it| is_sign(it) || it.starts_with("-x"))
+    };
+    let mut words = env::args_os().chain(env::vars_os().map(|(name, _)| name));
+    words.any(|word| is_sign(&word.to_string_lossy()))
+        || files.flat_map(std::fs::read).any(has_sign)
 }
 
 fn is_called(names: &[&str]) -> bool {

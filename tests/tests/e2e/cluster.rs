@@ -81,6 +81,20 @@ fn open_mpi_gives_one_trace_whichever_way_it_is_started() {
 }
 
 #[test]
+fn a_job_with_its_own_list_of_variables_runs_and_gets_them() {
+    let job = "$XPU record -- mpirun.openmpi --allow-run-as-root -n 1";
+    let file = "mkdir .openmpi; echo 'mca_base_env_list = OWN=kept' > .openmpi/mca-params.conf";
+    for start in [
+        format!("{job} --mca mca_base_env_list OWN=kept"),
+        format!("OMPI_MCA_mca_base_env_list=OWN=kept {job}"),
+        format!("{file}; HOME=$PWD {job}"),
+    ] {
+        let sandbox = Sandbox::new();
+        assert_eq!(shell(&sandbox, &format!("{start} printenv OWN")).succeed().stdout, "kept\n");
+    }
+}
+
+#[test]
 fn hydra_gives_one_trace_whichever_way_it_is_started() {
     every_way_gives_one_trace(HYDRA, "-genv LD_PRELOAD $LIB");
 }
@@ -109,6 +123,13 @@ fn steps_a_requeued_job_and_a_reused_id_get_a_trace_each() {
             .stderr;
         assert!(stderr.contains("holds the tables of another run"), "{stderr}");
     }
+}
+
+#[test]
+fn in_the_shell_of_a_step_record_says_how_to_get_the_summary() {
+    let script = format!("rank=0; env {SLURM} script -qec '$XPU record -- $APP' /dev/null");
+    let stdout = shell(&Sandbox::new(), &script).succeed().stdout;
+    assert!(stdout.contains("see `xputrace summary slurm-77.0`"), "{stdout}");
 }
 
 #[test]

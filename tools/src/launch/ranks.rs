@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use std::fs;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use xputrace_format::folder;
@@ -28,7 +29,10 @@ pub(super) fn finish(run: &Run, rank: &Rank, wanted: &Path) -> Ending {
     let claims = folder.join(CLAIMS_FOLDER);
     run::is_first_to(&folder, &format!("ended/{}", rank.number));
     let ended = fs::read_dir(claims.join("ended")).map_or(0, Iterator::count);
-    if ended < size as usize || !run::is_first_to(&folder, "summarise") {
+    // In the shell of `srun --pty`, no other rank will ever end here.
+    if ended < size as usize && io::stderr().is_terminal() {
+        Ending::Unfinished(folder)
+    } else if ended < size as usize || !run::is_first_to(&folder, "summarise") {
         Ending::Nothing
     } else if folder::trace_files(&folder).is_ok_and(|files| files.is_empty()) {
         let _ = fs::remove_dir_all(claims).and_then(|()| fs::remove_dir(folder));
