@@ -33,6 +33,8 @@ static CHANGES: AtomicU64 = AtomicU64::new(0);
 static CHANGES_AT: AtomicU64 = AtomicU64::new(NEVER);
 /// How many bytes of the file of requests have been followed.
 static FOLLOWED_BYTES: AtomicU64 = AtomicU64::new(0);
+/// When the program itself last asked for a pause or its end.
+static ASKED_AT: AtomicU64 = AtomicU64::new(0);
 
 /// Stops recording in every thread of this process. Pauses do not nest.
 pub fn pause() {
@@ -65,13 +67,18 @@ fn request(is_paused: bool) {
     crate::prepare();
     guarded(|| {
         follow_the_clock();
+        ASKED_AT.store(now(), SeqCst);
         set(is_paused, now());
         Session::existing()?.control.take_change().map(|note| record_note(&note))
     });
 }
 
 fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
+    nanos(SystemTime::now())
+}
+
+fn nanos(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
 }
 
 fn after(time: u64, span: Option<Duration>) -> u64 {
@@ -118,11 +125,17 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    /// As the trace's file is made. A request may be older than the process.
+    /// As the trace's file is made. A request may be older than the process, and than the
+    /// program's own, and its duration may be over.
     pub fn begin(&self, trace_file: &Path) {
         self.trace_file.get_or_init(|| trace_file.to_owned());
         follow_the_clock();
-        self.follow_requests(false);
+        let written =
+            trace_file.with_file_name(REQUESTS_FILE).metadata().and_then(|it| it.modified());
+        if let Ok(at) = written.map(|at| nanos(at).min(now())) {
+            self.follow_requests(false, Some(at).filter(|&at| at >= ASKED_AT.load(SeqCst)));
+            follow_the_clock();
+        }
     }
 
     /// For a call that found its gate unset.
@@ -154,12 +167,13 @@ impl Control {
         follow_the_clock();
         if let Some(mut looked_at) = self.looked_at.try_lock().filter(|at| age >= **at + period) {
             *looked_at = age;
-            self.follow_requests(!is_local);
+            self.follow_requests(!is_local, Some(now()));
         }
         period.min(Duration::from_nanos(CHANGES_AT.load(SeqCst).saturating_sub(now())))
     }
 
-    fn follow_requests(&self, asks_server: bool) -> Option<()> {
+    /// With no time at which they were made, they are passed over.
+    fn follow_requests(&self, asks_server: bool, made_at: Option<u64>) -> Option<()> {
         let own = self.trace_file.get()?;
         let (path, followed) = (own.with_file_name(REQUESTS_FILE), FOLLOWED_BYTES.load(SeqCst));
         // Opening it would take the lowest free descriptor for a moment, so that is rarely done.
@@ -172,7 +186,9 @@ impl Control {
             let asks = |&is_paused: &bool| {
                 [None, Some(&**own)].iter().any(|&file| line == capture::request(is_paused, file))
             };
-            [true, false].into_iter().filter(asks).for_each(|is_paused| set(is_paused, now()));
+            if let Some((is_paused, at)) = [true, false].into_iter().find(asks).zip(made_at) {
+                set(is_paused, at);
+            }
         }
         FOLLOWED_BYTES.store(followed as u64, SeqCst);
         Some(())

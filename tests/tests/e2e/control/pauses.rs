@@ -1,5 +1,7 @@
 //! Pausing from code, by the clock, and from outside.
 
+use std::time::{Duration, SystemTime};
+
 use xputrace_tests::{Sandbox, Trace, wait_until};
 
 use super::{Driven, conclusions, numbers, program, record, run};
@@ -130,6 +132,24 @@ fn a_request_holds_for_processes_that_start_later_and_a_pid_picks_one() {
 
     let refused = sandbox.xputrace().args(["pause", "."]).run();
     assert!(refused.stderr.contains("is not a trace") && refused.status.code() == Some(2));
+}
+
+#[test]
+fn an_old_request_gives_way_to_the_duration_and_to_the_program() {
+    for (request, settings, words, expected) in [
+        ("resume", "START_PAUSED=1 DURATION=2h", "call=2", 2),
+        ("resume", "START_PAUSED=1 DURATION=30m", "call=2", 0),
+        ("resume", "", "pause call=2", 0),
+        ("pause", "", "resume call=2", 2),
+    ] {
+        let sandbox = Sandbox::new();
+        std::fs::create_dir(sandbox.path().join("shared")).unwrap();
+        run(&sandbox, &format!("{request} shared"));
+        let requests = std::fs::File::open(sandbox.path().join("shared/requests")).unwrap();
+        requests.set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
+        program(&sandbox, &format!("OUTPUT=shared {settings}"), words).preload_tracer().succeed();
+        assert_eq!(numbers(&sandbox.trace("shared")).len(), expected, "{settings} {words}");
+    }
 }
 
 #[test]
