@@ -115,6 +115,19 @@ fn diff_compares_counters_and_energy_and_blames_throttling() {
 }
 
 #[test]
+fn diff_compares_no_energy_with_a_run_that_paused() {
+    let sandbox = Sandbox::new();
+    let [old, new] = ["call=1 sleep=400", "call=1 sleep=400 pause"].map(|words| {
+        let mut program =
+            with(sandbox.command(client("control").opencl().arg("-rdynamic").build()), &[SYSMAN]);
+        program.args(["setup"].into_iter().chain(words.split(' '))).trace().1
+    });
+    let mut diff = sandbox.xputrace();
+    let text = diff.args(["diff", "--all"]).args([old.path(), new.path()]).run().stdout;
+    assert!(text.contains(": power") && !text.contains("nergy"), "{text}");
+}
+
+#[test]
 fn a_layer_gets_sensors_and_says_why_it_gets_no_metrics() {
     let sandbox = Sandbox::new();
     let mut record = with(sandbox.xputrace(), &[SYSMAN, BY_TIME]);

@@ -93,14 +93,17 @@ impl Comparison {
         let [old, mut new] = runs.each_ref().map(|runs| spreads(runs));
         let row = |(name, (kind, old))| Some(Row { new: new.remove(&name)?.1, name, kind, old });
         let mut rows = Vec::from_iter(old.into_iter().filter_map(row));
+        // A sum over the run lacks what a pause or the flight recorder left out.
+        let is_whole = !super::coverage::Coverage::of(sides).omits.time;
+        rows.retain(|row| is_whole || row.kind != Kind::Amount || row.name.kernel.is_some());
         let size = |Row { old, new, .. }: &Row| {
             (new.mean - old.mean).abs() / old.mean.abs().max(new.mean.abs()).max(f64::MIN_POSITIVE)
         };
         rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
         Some(Self {
-            energy_joules: runs
-                .each_ref()
-                .map(|runs| Spread::of(runs.iter().filter_map(|run| run.energy_joules))),
+            energy_joules: runs.each_ref().map(|runs| {
+                Spread::of(runs.iter().filter_map(|run| run.energy_joules)).filter(|_| is_whole)
+            }),
             throttling: runs.each_ref().map(|runs| Throttling::of(runs)),
             rows,
         })
