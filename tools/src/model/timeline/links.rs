@@ -94,15 +94,12 @@ impl<T> Recent<T> {
     }
 
     fn extend(&mut self, items: Vec<T>, time_of: impl Fn(&T) -> Time) {
-        for item in items {
-            let time = time_of(&item);
-            match self.items.back() {
-                Some(last) if time_of(last) > time => {
-                    self.items.insert(self.items.partition_point(|it| time_of(it) <= time), item);
-                }
-                _ => self.items.push_back(item),
-            }
-        }
+        // The part in which a long range ends comes early, so all others go before its items.
+        let Some(first) = items.iter().map(&time_of).min() else { return };
+        let later = self.items.partition_point(|it| time_of(it) <= first);
+        let mut merged = Vec::from_iter(self.items.drain(later..).chain(items));
+        merged.sort_by_key(time_of);
+        self.items.extend(merged);
     }
 
     /// The index of the first that is not `early`.
