@@ -1,9 +1,9 @@
 //! Stores the records of ranges, and drops each begin whose end is in the same chunk.
 
 use super::{Carry, Encoder};
-use crate::Malformed;
 use crate::ranges::{BEGUN, ENDED, MARK, WHOLE};
 use crate::record::{CUT_SHORT, Header, Tag};
+use crate::{HostTicks, Malformed};
 
 /// How many begins an end looks past for its own.
 const MAX_SEARCHED: usize = 64;
@@ -67,6 +67,9 @@ impl Encoder {
 
     #[inline]
     fn push_range(&mut self, kind: u32, name: u32, [start, end, thread]: [u64; 3]) {
+        if kind == BEGUN || kind == ENDED {
+            self.outline.range_halves.push((HostTicks(start), kind == ENDED));
+        }
         let [gap, duration] = self.span(start, end);
         self.events.push(kind, name, 3, [&[gap, duration, thread]]);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use xputrace_format::{Chunk, FunctionId, Moment, Outline};
+use xputrace_format::{Chunk, FunctionId, HostTicks, Moment, Outline};
 
 use super::{BatchReader, Part, Process, Time};
 
@@ -19,6 +19,29 @@ impl Process {
             let outline = self.outline(part.chunk, &mut reader);
             outline.is_none_or(|outline| outline.functions.into_iter().any(&wanted))
         });
+    }
+
+    /// The starts of the ranges that begin in these parts and end in none of them, each with the
+    /// part that has its begin.
+    pub(super) fn open_ranges<'t>(
+        &'t self,
+        parts: impl Iterator<Item = Part<'t>>,
+    ) -> Vec<(HostTicks, Part<'t>)> {
+        let (mut reader, mut halves) = (BatchReader::default(), HashMap::<_, (i64, Vec<_>)>::new());
+        for part in parts {
+            let outline = self.outline(part.chunk, &mut reader).unwrap_or_default();
+            for (start, is_end) in outline.range_halves {
+                let (balance, holders) = halves.entry(start).or_default();
+                *balance += if is_end { -1 } else { 1 };
+                holders.extend((!is_end).then_some(part));
+                if *balance == 0 {
+                    halves.remove(&start);
+                }
+            }
+        }
+        let all = halves.into_iter();
+        all.flat_map(|(start, (_, holders))| holders.into_iter().map(move |it| (start, it)))
+            .collect()
     }
 
     /// Those with a record about a command that was under way in the window, or with a reading of

@@ -3,7 +3,7 @@
 mod groups;
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 use std::iter::Peekable;
 use std::ops::RangeInclusive;
 
@@ -107,7 +107,7 @@ impl Process {
     }
 
     /// Those that touch the window. A thread's come in the order in which they ended, and last
-    /// those that began in the parts of the window and never ended.
+    /// those that never ended.
     pub fn for_each_range<E>(
         &self,
         window: RangeInclusive<Time>,
@@ -133,6 +133,23 @@ impl Process {
                 {
                     visit(index, range)?;
                 }
+            }
+        }
+        // One that never ended reaches into the window from however early a part.
+        let is_early = |part: &Part| part.end < *window.start();
+        let (mut starts, mut holders) = (HashSet::new(), BTreeMap::new());
+        if parts().any(|(_, part)| is_early(&part)) {
+            let near = parts().map(|(_, part)| part).filter(|part| part.start <= *window.start());
+            for (start, part) in self.open_ranges(near).into_iter().filter(|it| is_early(&it.1)) {
+                starts.insert(start);
+                holders.insert(std::ptr::from_ref(part.chunk), part);
+            }
+        }
+        for part in holders.into_values() {
+            let batch = reader.read(part, Detail::Times);
+            let begins = batch.range_rows().filter(|row| row.state == RangeState::Begun);
+            for row in begins.filter(|row| starts.contains(&row.start)) {
+                halves.add(&row, Range::of(&part, &row));
             }
         }
         // A part spans the starts of the ranges that end in it.

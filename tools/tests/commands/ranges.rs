@@ -61,6 +61,21 @@ fn print_and_summary_show_ranges() {
 }
 
 #[test]
+fn a_late_cut_has_the_range_that_never_ended_and_no_other_early_one() {
+    let mut trace = training(0, 0);
+    trace.record(Tag::RangeBegin, 3, &[3_000, 0]);
+    trace.end_chunk();
+    trace.record(Tag::RangeEnd, 3, &[3_000, 4_000, 0]);
+    trace.end_chunk();
+    trace.call(FINISH, [10 * MILLI, 12 * MILLI], &[0xc000]);
+    let folder = folder_with([trace]);
+    assert!(run(&folder, "export trace -o cut.json --from 11ms").status.success());
+    let timeline = std::fs::read_to_string(folder.path().join("cut.json")).unwrap();
+    assert_eq!(timeline.matches("\"epoch\"").count(), 1, "{timeline}");
+    assert!(timeline.contains("unfinished") && !timeline.contains("\"load\""), "{timeline}");
+}
+
+#[test]
 fn diff_names_the_range_that_became_slower_and_passes_one_that_did_not() {
     let folder = folder_with([training(40, MILLI / 10)]);
     training(40, MILLI / 2).write(&folder.path().join("slower"));
