@@ -29,7 +29,7 @@ mod waits;
 mod warnings;
 
 pub use activity::{CallState, LatestCall};
-pub use allocations::{Allocation, MemoryEvent, MemoryFunctions};
+pub use allocations::{Allocation, MemoryChanges, MemoryEvent, MemoryFunctions, MemoryReplay};
 pub use call_stacks::{CallStack, Frame};
 pub use device_work::{DeviceCommand, Outcome, Placement, Untimed};
 pub use events::{Batch, BatchReader, HostCall, HostEvent, Lengths, Part};

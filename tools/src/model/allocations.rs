@@ -52,12 +52,39 @@ impl MemoryFunctions {
     /// In order of time. `parts` are the process's, and may leave out those that call none of
     /// these functions. Memory grows only with what is allocated at once.
     pub fn replay(&self, parts: Vec<Part>, mut visit: impl FnMut(MemoryEvent)) {
-        let changes = |batch: &Batch| {
-            let calls = batch.calls_of(|function| self.contains(function));
-            calls.flat_map(|call| self.0[&call.stored.function].changes(&call)).collect()
-        };
         let mut live = Live::default();
+        let changes = |batch: &Batch| self.changes(batch).0;
         in_time_order(parts, changes, |at, change| live.apply(at, change, &mut visit));
+    }
+
+    /// For a [`MemoryReplay`]. The batch must have its arguments.
+    pub fn changes(&self, batch: &Batch) -> MemoryChanges {
+        let calls = batch.calls_of(|function| self.contains(function));
+        MemoryChanges(calls.flat_map(|call| self.0[&call.stored.function].changes(&call)).collect())
+    }
+}
+
+#[derive(Default)]
+pub struct MemoryChanges(Vec<(Time, Change)>);
+
+/// Does as [`MemoryFunctions::replay`], for one who reads the parts anyway.
+#[derive(Default)]
+pub struct MemoryReplay {
+    live: Live,
+    waiting: Vec<(Time, Change)>,
+}
+
+impl MemoryReplay {
+    /// Parts come in the order of their starts, each with that of the next.
+    pub fn add(
+        &mut self,
+        changes: MemoryChanges,
+        next: Option<Time>,
+        mut visit: impl FnMut(MemoryEvent),
+    ) {
+        for (at, change) in take_due(&mut self.waiting, changes.0, next) {
+            self.live.apply(at, change, &mut visit);
+        }
     }
 }
 
@@ -76,12 +103,21 @@ pub(super) fn in_time_order<C: Send>(
         .flat_map(|group| group.par_iter().map(read).collect::<Vec<_>>());
     let mut waiting = Vec::new();
     for (index, found) in found.enumerate() {
-        waiting.extend(found);
-        waiting.sort_by_key(|&(at, _)| at);
         let horizon = parts.get(index + 1).map(|next| next.start);
-        let due = waiting.partition_point(|&(at, _)| horizon.is_none_or(|horizon| at < horizon));
-        waiting.drain(..due).for_each(|(at, change)| apply(at, change));
+        take_due(&mut waiting, found, horizon).for_each(|(at, change)| apply(at, change));
     }
+}
+
+/// Adds what was `found`, and gives all that lies before the horizon, in order.
+fn take_due<C>(
+    waiting: &mut Vec<(Time, C)>,
+    found: Vec<(Time, C)>,
+    horizon: Option<Time>,
+) -> std::vec::Drain<'_, (Time, C)> {
+    waiting.extend(found);
+    waiting.sort_by_key(|&(at, _)| at);
+    let due = waiting.partition_point(|&(at, _)| horizon.is_none_or(|horizon| at < horizon));
+    waiting.drain(..due)
 }
 
 struct Object {

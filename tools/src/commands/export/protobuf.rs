@@ -69,6 +69,7 @@ const LASTING_SEQUENCE: u32 = 126;
 const BRIEF_SEQUENCE: u32 = 127;
 /// A program can make up names without end. Further ones are written out each time.
 const MAX_INTERNED_NAMES: usize = 1 << 16;
+const BUFFER_SLOTS: usize = 128;
 
 pub fn write(timeline: &Timeline, out: &mut (impl Write + Send)) -> io::Result<Option<Excess>> {
     let processes = timeline.trace.processes();
@@ -119,6 +120,9 @@ enum Table {
 struct Strings {
     sequence: u32,
     tables: [FxHashMap<Box<str>, u64>; 4],
+    /// Kernel arguments of eight bytes that were met lately, by a hash. Each has its iid once it
+    /// has been met again, as buffers are.
+    buffers: [(u64, Option<u64>); BUFFER_SLOTS],
 }
 
 impl Strings {
@@ -149,18 +153,43 @@ impl Strings {
         }
     }
 
+    #[inline(always)]
     fn value(&mut self, value: &Value, into: &mut Wire, out: &mut Vec<u8>) {
         match *value {
             // Perfetto would show a larger one as negative.
             Value::Unsigned(number @ ..=MAX_SIGNED) => into.number(field::UNSIGNED, number),
+            Value::Handle(address @ 1..) | Value::Address(address @ 1..) => {
+                into.number(field::POINTER, address)
+            }
+            Value::Bits { bits, bytes } => match (bytes == 8).then(|| self.buffer(bits, out)) {
+                Some(Some(iid)) => into.number(field::STRING_IID, iid),
+                _ => into.message(field::STRING, |into| Shown(value).append_to(into.0)),
+            },
+            _ => return self.rarer_value(value, into, out),
+        };
+    }
+
+    #[inline]
+    fn buffer(&mut self, bits: u64, out: &mut Vec<u8>) -> Option<u64> {
+        let slot = (bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % BUFFER_SLOTS;
+        match self.buffers[slot] {
+            (known, iid @ Some(_)) => return iid.filter(|_| known == bits),
+            (known, None) if known == bits && self.has_room(Table::Values) => {
+                let text = Shown(&Value::Bits { bits, bytes: 8 }).to_string();
+                self.buffers[slot].1 = Some(self.intern(Table::Values, &text, out));
+            }
+            _ => self.buffers[slot].0 = bits,
+        }
+        self.buffers[slot].1
+    }
+
+    fn rarer_value(&mut self, value: &Value, into: &mut Wire, out: &mut Vec<u8>) {
+        match *value {
             Value::Signed(number) => into.number(field::SIGNED, number as u64),
             Value::Float(number) if number.is_finite() => into.double(field::DOUBLE, number),
             Value::Bool(truth) => into.number(field::BOOL, truth.into()),
             Value::Handle(0) | Value::Address(0) => {
                 into.number(field::STRING_IID, self.intern(Table::Values, "NULL", out))
-            }
-            Value::Handle(address) | Value::Address(address) => {
-                into.number(field::POINTER, address)
             }
             Value::Named(name) if self.has_room(Table::Values) => {
                 into.number(field::STRING_IID, self.intern(Table::Values, name, out))
@@ -205,7 +234,11 @@ impl Packets {
             sequence,
             has_begun: false,
             default_track: None,
-            strings: Strings { sequence, tables: Default::default() },
+            strings: Strings {
+                sequence,
+                tables: Default::default(),
+                buffers: [(0, None); BUFFER_SLOTS],
+            },
             held_end: None,
             details: Vec::new(),
             flow_looks: Vec::new(),

@@ -23,11 +23,13 @@ impl Gauge {
     pub fn add(&mut self, start: Time, end: Time, amount: i64) {
         let start = start.max(self.now);
         if start < end {
-            self.changes.extend([Reverse((start, amount)), Reverse((end, -amount))]);
+            self.changes.push(Reverse((start, amount)));
+            self.changes.push(Reverse((end, -amount)));
         }
     }
 
     /// To be told that no span still to come starts before `time`.
+    #[inline]
     pub fn draw_until(&mut self, time: Time, canvas: &mut Canvas) {
         let mut shown = self.level;
         while let Some(&Reverse((at, change))) = self.changes.peek()

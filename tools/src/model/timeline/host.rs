@@ -106,7 +106,7 @@ impl<'b> Painter<'b> {
         if !self.selection.overlaps(start, extent.end(start)) {
             return;
         }
-        let Some((spelled, look)) = self.looks.spell(call, self.pen) else { return };
+        let Some(look) = self.looks.spell(call, self.pen) else { return };
         self.details.clear();
         if call.count() > 1 {
             self.details.push(("polls", Value::Unsigned(call.count())));
@@ -115,7 +115,7 @@ impl<'b> Painter<'b> {
             super::facts::describe_builds(self.process, modules, &mut self.details);
         }
         let details = &self.details;
-        self.pen.put(Item::Slice { track, start, extent, look: spelled, details });
+        self.pen.put(Item::Slice { track, start, extent, look: &look.spelled, details });
         self.linked.add(look.role, call, &look.details);
         if let Some(name) = &look.failure {
             let (category, extent) = ("failure", Extent::Instant);

@@ -44,7 +44,10 @@ impl Lane {
         if span.start < self.horizon || !has_room {
             return false;
         }
-        self.taken.insert(next, span.clone());
+        match next == self.taken.len() {
+            true => self.taken.push_back(span.clone()),
+            false => self.taken.insert(next, span.clone()),
+        }
         if self.taken.len() > REMEMBERED
             && let Some(oldest) = self.taken.pop_front()
         {

@@ -1,9 +1,10 @@
 //! Spells calls. Decoding one is slow, so one that differs from an earlier call only in handles,
 //! addresses and sizes takes that call's spelling, with its own filled in.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
 use xputrace_format::schema::{Function, Pointee, Repr, Role, Scalar, Type};
 use xputrace_format::{FunctionId, Value};
 
@@ -20,11 +21,10 @@ pub struct Looks<'b> {
     selection: &'b Selection,
     /// `None` if the selection leaves the function out.
     shapes: FxHashMap<FunctionId, Option<Shape<'b>>>,
-    /// By a call's words, without those that vary.
-    indices: FxHashMap<Box<[u64]>, usize>,
+    /// By the hash of a key.
+    indices: FxHashMap<u64, usize>,
     looks: Vec<Look<'b>>,
-    key: Vec<u64>,
-    spelled: Vec<u8>,
+    scratch: Vec<u8>,
 }
 
 /// The words of a function's calls that decide nothing about how the others are decoded.
@@ -32,25 +32,35 @@ pub struct Looks<'b> {
 struct Shape<'b> {
     /// Each with its parameter's name.
     words: Vec<(usize, &'b str)>,
+    /// A bit for each of them, as far as 64 go.
+    mask: u64,
     /// A last parameter that leads to one value, which is then the last word.
     last: Option<&'b str>,
 }
 
 pub struct Look<'b> {
-    /// Those of the latest call.
+    /// This and the details are those of the latest call.
+    pub spelled: Vec<u8>,
     pub details: Vec<Detail<'b>>,
     pub role: Role,
     /// The name of the mark on a call that failed.
     pub failure: Option<String>,
-    spelled: Vec<u8>,
+    key: Key,
     holes: Vec<Hole>,
 }
 
+/// What a look's calls have in common: their words without those that vary, and their function,
+/// status and stack.
+type Key = (Box<[u64]>, (u64, u64, u64));
+
 struct Hole {
-    /// Where it is in the spelling, which has its key there.
-    key: Range<usize>,
+    /// In the spelling.
+    place: Range<usize>,
+    spelled_name: Vec<u8>,
     detail: usize,
     word: usize,
+    /// What that word was in the latest call.
+    shown: u64,
 }
 
 impl<'b> Shape<'b> {
@@ -68,10 +78,9 @@ impl<'b> Shape<'b> {
             },
             _ => false,
         });
-        Self {
-            words: words.map(|(word, param)| (word, &*param.name)).collect(),
-            last: last.map(|param| &*param.name),
-        }
+        let words = Vec::from_iter(words.map(|(word, param)| (word, &*param.name)));
+        let mask = words.iter().filter(|it| it.0 < 64).map(|it| 1 << it.0).sum();
+        Self { words, mask, last: last.map(|param| &*param.name) }
     }
 
     /// The last word's place, unless it may be a count that no value follows.
@@ -83,77 +92,105 @@ impl<'b> Shape<'b> {
     }
 }
 
-/// The value of the same kind that the word stands for.
+/// Makes it the value of the same kind that the word stands for, if it is of a kind that can be.
 #[inline]
-fn remade(value: &Value, word: u64) -> Option<Value<'static>> {
-    Some(match *value {
-        Value::Unsigned(_) => Value::Unsigned(word),
-        Value::Signed(_) => Value::Signed(word as i64),
-        Value::Handle(_) => Value::Handle(word),
-        Value::Address(_) => Value::Address(word),
-        Value::Bits { bytes: bytes @ 1..=8, .. } => {
-            Value::Bits { bits: word & u64::MAX >> (64 - 8 * bytes), bytes }
-        }
-        _ => return None,
-    })
+fn set_word(value: &mut Value, word: u64) -> bool {
+    match value {
+        Value::Unsigned(own) | Value::Handle(own) | Value::Address(own) => *own = word,
+        Value::Signed(own) => *own = word as i64,
+        Value::Bits { bits, bytes: bytes @ 1..=8 } => *bits = word & u64::MAX >> (64 - 8 * *bytes),
+        _ => return false,
+    }
+    true
 }
 
 impl<'b> Looks<'b> {
     pub fn new(process: &'b Process, selection: &'b Selection) -> Self {
-        let (shapes, indices, looks, key, spelled) = Default::default();
-        Self { process, selection, shapes, indices, looks, key, spelled }
+        let (shapes, indices, looks, scratch) = Default::default();
+        Self { process, selection, shapes, indices, looks, scratch }
     }
 
     /// `None` if the selection leaves its function out.
     #[inline]
-    pub fn spell(&mut self, call: &HostCall<'b>, pen: &mut Pen) -> Option<(&[u8], &Look<'b>)> {
+    pub fn spell(&mut self, call: &HostCall<'b>, pen: &mut Pen) -> Option<&Look<'b>> {
         let (process, stored) = (self.process, &call.stored);
-        let shape = self.shapes.entry(stored.function).or_insert_with(|| {
-            let function = process.definitions().schema.function(stored.function);
-            let is_wanted = self.selection.admits_function(process, stored.function);
-            is_wanted.then(|| function.map(Shape::of).unwrap_or_default())
-        });
+        let shape = match self.shapes.get(&stored.function) {
+            Some(shape) => shape,
+            None => self.shapes.entry(stored.function).or_insert_with(|| {
+                let function = process.definitions().schema.function(stored.function);
+                let is_wanted = self.selection.admits_function(process, stored.function);
+                is_wanted.then(|| function.map(Shape::of).unwrap_or_default())
+            }),
+        };
         let shape = shape.as_ref()?;
         let last = shape.last_word(call);
-        self.key.clear();
-        self.key.extend_from_slice(stored.arguments);
-        for &(word, _) in &shape.words {
-            self.key.get_mut(word).into_iter().for_each(|word| *word = 0);
-        }
-        if let Some((word, _)) = last {
-            self.key[word] = 1;
-        }
+        let last_index = last.map_or(usize::MAX, |last| last.0);
+        let fixed = stored.arguments.iter().enumerate().map(|(index, &word)| {
+            let varies = index < 64 && shape.mask >> index & 1 == 1;
+            if index == last_index {
+                1
+            } else if varies {
+                0
+            } else {
+                word
+            }
+        });
         let or_none = |number: Option<u32>| number.map_or(u64::MAX, u64::from);
         let stack = or_none(stored.stack.map(|stack| stack.0));
-        self.key.extend([stored.function.0.into(), or_none(stored.status), stack]);
+        let outcome = (u64::from(stored.function.0), or_none(stored.status), stack);
+        let mut hasher = FxHasher::default();
+        outcome.hash(&mut hasher);
+        fixed.clone().for_each(|word| hasher.write_u64(word));
 
-        let index = self.indices.get(&*self.key).copied().unwrap_or_else(|| {
+        let known = self.indices.get(&hasher.finish()).copied().filter(|&index| {
+            let (words, own) = &self.looks[index].key;
+            *own == outcome
+                && words.len() == fixed.len()
+                && words.iter().zip(fixed.clone()).all(|(own, word)| *own == word)
+        });
+        let index = known.unwrap_or_else(|| {
             if self.looks.len() >= MAX_LOOKS {
                 self.looks.clear();
                 self.indices.clear();
             }
-            let (look, is_reusable) = Look::of(process, call, &shape.words, last, pen);
-            self.indices.extend(is_reusable.then(|| (self.key[..].into(), self.looks.len())));
+            let key = (fixed.collect(), outcome);
+            let (look, is_reusable) = Look::of(process, call, &shape.words, last, key, pen);
+            self.indices.extend(is_reusable.then_some((hasher.finish(), self.looks.len())));
             self.looks.push(look);
             self.looks.len() - 1
         });
-        let (look, mut done) = (&mut self.looks[index], 0);
-        self.spelled.clear();
-        for Hole { key, detail, word } in &look.holes {
-            let value = &mut look.details[*detail].1;
-            if let Some(own) = remade(value, stored.arguments[*word]) {
-                *value = own;
-            }
-            self.spelled.extend_from_slice(&look.spelled[done..key.start]);
-            pen.spell_value(&look.spelled[key.clone()], value, &mut self.spelled);
-            done = key.end;
-        }
-        self.spelled.extend_from_slice(&look.spelled[done..]);
-        Some((&self.spelled, look))
+        let look = &mut self.looks[index];
+        look.fill(stored.arguments, &mut self.scratch, pen);
+        Some(look)
     }
 }
 
 impl<'b> Look<'b> {
+    /// Spells anew the words that differ from the latest call's.
+    #[inline]
+    fn fill(&mut self, words: &[u64], scratch: &mut Vec<u8>, pen: &mut Pen) {
+        let mut growth = 0_isize;
+        for Hole { place, spelled_name, detail, word, shown } in &mut self.holes {
+            *place = place.start.wrapping_add_signed(growth)..place.end.wrapping_add_signed(growth);
+            let (word, value) = (words[*word], &mut self.details[*detail].1);
+            if std::mem::replace(shown, word) == word {
+                continue;
+            }
+            set_word(value, word);
+            scratch.clear();
+            pen.spell_value(spelled_name, value, scratch);
+            if scratch.len() != place.len() {
+                let (end, length) = (place.start + scratch.len(), self.spelled.len());
+                growth += end as isize - place.end as isize;
+                self.spelled.resize(length + end.saturating_sub(place.end), 0);
+                self.spelled.copy_within(place.end..length, end);
+                self.spelled.truncate(length + end - place.end);
+                place.end = end;
+            }
+            self.spelled[place.clone()].copy_from_slice(scratch);
+        }
+    }
+
     /// It serves other calls too, unless this one does not decode as its shape predicts.
     #[cold]
     fn of(
@@ -161,6 +198,7 @@ impl<'b> Look<'b> {
         call: &HostCall<'b>,
         words: &[(usize, &str)],
         last: Option<(usize, &str)>,
+        key: Key,
         pen: &mut Pen,
     ) -> (Self, bool) {
         let (decoded, mut details) = (call.decode(), Vec::new());
@@ -192,14 +230,16 @@ impl<'b> Look<'b> {
             let shows_entry = matches!(value, Value::Address(_)) || !is_pointer(name);
             let sources = last.iter().chain(words.iter().filter(|_| shows_entry));
             let source = sources.filter(|source| source.1 == *name).find(|&&(word, _)| {
-                let word = call.stored.arguments.get(word);
-                word.and_then(|&word| remade(value, word)).as_ref() == Some(value)
+                let (word, mut remade) = (call.stored.arguments.get(word), value.clone());
+                word.is_some_and(|&word| set_word(&mut remade, word)) && remade == *value
             });
-            let start = spelled.len();
             match source {
                 Some(&(word, _)) => {
-                    pen.spell_key(name, &mut spelled);
-                    holes.push(Hole { key: start..spelled.len(), detail, word });
+                    let (start, mut spelled_name) = (spelled.len(), Vec::new());
+                    pen.spell_key(name, &mut spelled_name);
+                    pen.spell_value(&spelled_name, value, &mut spelled);
+                    let (place, shown) = (start..spelled.len(), call.stored.arguments[word]);
+                    holes.push(Hole { place, spelled_name, detail, word, shown });
                 }
                 None => pen.spell_details(&details[detail..=detail], &mut spelled),
             }
@@ -207,6 +247,6 @@ impl<'b> Look<'b> {
         let is_filled = last.is_none_or(|(last, _)| holes.iter().any(|hole| hole.word == last));
         let role = function.map_or(Role::Other, |function| function.role);
         let failure = failure.map(|status| format!("failed: {}", Shown(&status)));
-        (Self { details, role, failure, spelled, holes }, is_decoded && is_filled)
+        (Self { details, role, failure, spelled, key, holes }, is_decoded && is_filled)
     }
 }

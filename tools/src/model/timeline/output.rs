@@ -26,7 +26,7 @@ pub struct Written {
 /// Fresh memory costs more than filling it does.
 type Spare = Mutex<Vec<Vec<u8>>>;
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -1,13 +1,23 @@
 //! Writes the fields of an event in place. Building a message for each would take most of the time.
 
-use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
+use prost::encoding::{WireType, encode_varint, encoded_len_varint};
 
 pub struct Wire<'a>(pub &'a mut Vec<u8>);
 
 impl Wire<'_> {
     #[inline(always)]
     pub fn number(&mut self, field: u32, value: u64) -> &mut Self {
-        self.key(field, WireType::Varint).varint(value)
+        let (key, key_size) = key(field, WireType::Varint);
+        if value < 1 << 7 {
+            self.put((key | value << (8 * key_size)).to_le_bytes(), key_size + 1)
+        } else if value < 1 << 56 {
+            let (word, size) = varint(value);
+            let both = u128::from(key) | u128::from(word) << (8 * key_size);
+            self.put(both.to_le_bytes(), key_size + size)
+        } else {
+            encode_varint(value, self.put(key.to_le_bytes(), key_size).0);
+            self
+        }
     }
 
     pub fn double(&mut self, field: u32, value: f64) -> &mut Self {
@@ -22,7 +32,8 @@ impl Wire<'_> {
 
     #[inline(always)]
     pub fn message(&mut self, field: u32, fill: impl FnOnce(&mut Self)) -> &mut Self {
-        self.key(field, WireType::LengthDelimited).0.push(0);
+        let (key, key_size) = key(field, WireType::LengthDelimited);
+        self.put(key.to_le_bytes(), key_size + 1);
         let start = self.0.len();
         fill(self);
         match self.0.len() - start {
@@ -40,36 +51,31 @@ impl Wire<'_> {
         encode_varint(length as u64, &mut &mut self.0[start - 1..]);
     }
 
+    /// The first `size` of the bytes. A copy of a fixed length is the faster.
     #[inline(always)]
-    fn key(&mut self, field: u32, kind: WireType) -> &mut Self {
-        match field {
-            ..16 => self.0.push((field << 3) as u8 | kind as u8),
-            _ => encode_key(field, kind, self.0),
-        }
+    fn put<const N: usize>(&mut self, bytes: [u8; N], size: usize) -> &mut Self {
+        let end = self.0.len() + size;
+        self.0.extend_from_slice(&bytes);
+        self.0.truncate(end);
         self
     }
+}
 
-    /// Times take seven bytes or so, and a loop over them is slow: this spreads all bits at once.
-    #[inline(always)]
-    fn varint(&mut self, value: u64) -> &mut Self {
-        if value < 1 << 7 {
-            self.0.push(value as u8);
-        } else if value < 1 << 56 {
-            let spread = |word: u64, low: u64, shift: u32| word & low | (word & !low) << shift;
-            let word = spread(value, 0x0fff_ffff, 4);
-            let word = spread(word, 0x0000_3fff_0000_3fff, 2);
-            let word = spread(word, 0x007f_007f_007f_007f, 1);
-            let size = 8 - word.leading_zeros() as usize / 8;
-            let end = self.0.len() + size;
-            self.0.extend_from_slice(
-                &(word | 0x0080_8080_8080_8080 >> (64 - 8 * size)).to_le_bytes(),
-            );
-            self.0.truncate(end);
-        } else {
-            encode_varint(value, self.0);
-        }
-        self
-    }
+#[inline(always)]
+fn key(field: u32, kind: WireType) -> (u64, usize) {
+    varint(u64::from(field) << 3 | kind as u64)
+}
+
+/// The bytes of a number from 1 to below 2⁵⁶, and how many they are. Times take seven or so, and a
+/// loop over them is slow: this spreads all bits at once.
+#[inline(always)]
+fn varint(value: u64) -> (u64, usize) {
+    let spread = |word: u64, low: u64, shift: u32| word & low | (word & !low) << shift;
+    let word = spread(value, 0x0fff_ffff, 4);
+    let word = spread(word, 0x0000_3fff_0000_3fff, 2);
+    let word = spread(word, 0x007f_007f_007f_007f, 1);
+    let size = 8 - word.leading_zeros() as usize / 8;
+    (word | 0x0080_8080_8080_8080 >> (64 - 8 * size), size)
 }
 
 #[cfg(test)]

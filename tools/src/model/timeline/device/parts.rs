@@ -50,6 +50,9 @@ impl Queues<'_, '_> {
     /// Layers nest in the inference, and tasks in those. Those that would overlap another there go
     /// on rows of their kind, just below.
     pub(super) fn add_parts(&mut self, parts: &[Part], (own, start, nanos): (Track, Time, u64)) {
+        if parts.is_empty() {
+            return;
+        }
         let is_shown = |part: &&Part| part.kind != PartKind::Reading && part.duration_ns > 0;
         let mut parts = Vec::from_iter(parts.iter().filter(is_shown));
         // Computing comes before the transfers that run beside it.
