@@ -34,6 +34,32 @@ pub fn parameter<'f>(function: &'f Function, name: &str) -> Option<(String, &'f 
     Some((format!("a{index}"), &function.params[index].ty))
 }
 
+/// Whether programs call it for each launch. The others' wrappers are small instead of fastest.
+fn is_frequent(function: &Function) -> bool {
+    const WORDS: [&str; 12] = [
+        "KernelArg",
+        "KernelSet",
+        "zeEventHost",
+        "zeEventQuery",
+        "clGetEvent",
+        "clRetain",
+        "clRelease",
+        "clFlush",
+        "CommandListClose",
+        "CommandListReset",
+        "FenceReset",
+        "SetArgumentValue",
+    ];
+    let is_extension = ["Exp", "ARM", "QCOM", "IMG", "APPLE", "KHR"]
+        .iter()
+        .any(|end| function.name.ends_with(end));
+    match function.role {
+        Role::Wait | Role::Poll => true,
+        Role::Submit => function.api != Api::Media && !is_extension,
+        _ => WORDS.iter().any(|word| function.name.contains(word)),
+    }
+}
+
 struct Wrapper<'t> {
     table: &'t Table,
     function: &'t Function,
@@ -100,6 +126,10 @@ impl Wrapper<'_> {
             _ => "false",
         };
         let needs_time = hooks.contains("context,") || hooks.contains("(context");
+        let (enter, exit) = match is_frequent(function) {
+            true => ("enter_by(gate, ", "exit"),
+            false => ("enter_compactly(", "exit_compactly"),
+        };
         format!(
             "#[inline(never)]
             pub unsafe extern \"C-unwind\" fn {name}({params} next: &'static Dispatch) -> u64 {{ unsafe {{
@@ -109,7 +139,7 @@ impl Wrapper<'_> {
                 if gate != Gate::OPEN && {{ crate::recorder::rarely(); {bypass} }} && let Some(real) = real {{
                     return transmute::<_, unsafe extern \"C-unwind\" fn({params}) -> u64>(real)({arguments});
                 }}
-                let call = Call::enter_by(gate, {id}, [{entry}], {needs_time});
+                let call = Call::{enter}{id}, [{entry}], {needs_time});
                 let context = Context {{ next, function: {id}, call, route: None }};
                 {before}
                 let result: u64 = match real {{
@@ -120,7 +150,7 @@ impl Wrapper<'_> {
                     None => {missing},
                 }};
                 let status: u32 = {status};
-                let ticks = call.exit({id}, {tag}, status, #[inline(always)] |out: &mut Capture| {{ {contents} }});
+                let ticks = call.{exit}({id}, {tag}, status, #[inline(always)] |out: &mut Capture| {{ {contents} }});
                 {after}
                 result
             }} }}\n"

@@ -99,19 +99,32 @@ impl Capture {
 
     #[inline(always)]
     pub unsafe fn many(&mut self, address: u64, layout: Layout, count: u64) {
-        let trusted = self.succeeded;
         if address == 0 {
             self.not_read();
-        } else if let (true, Layout::Unsigned(size), 0..=16) = (trusted, layout, count) {
+        } else if let (true, Layout::Unsigned(size), 1) = (self.succeeded, layout, count) {
+            self.word(1);
+            // SAFETY: the caller vouches for it.
+            self.word(unsafe { load(address as *const u8, size.into()) });
+        } else {
+            // SAFETY: as above.
+            self.words = unsafe { Self { ..*self }.several(address, layout, count) };
+        }
+    }
+
+    /// A copy of this in every wrapper would take a tenth of the library.
+    #[inline(never)]
+    unsafe fn several(mut self, address: u64, layout: Layout, count: u64) -> usize {
+        let trusted = self.succeeded;
+        if let (true, Layout::Unsigned(8), 0..=16) = (trusted, layout, count) {
             self.word(count);
             for index in 0..count as usize {
-                let size = usize::from(size);
                 // SAFETY: the caller vouches for it.
-                self.word(unsafe { load((address as *const u8).add(index * size), size) });
+                self.word(unsafe { load((address as *const u8).add(index * 8), 8) });
             }
         } else {
             self.slowly(move |walker| walker.many(Place { address, trusted }, layout, count));
         }
+        self.words
     }
 
     /// A struct whose fields are all `u32`, such as a launch's geometry.

@@ -54,6 +54,36 @@ pub(crate) struct Call {
     pub is_paused: bool,
 }
 
+/// An exit record that is being written.
+struct Exit {
+    writer: &'static Writer,
+    record: *mut u64,
+    capture: Capture,
+}
+
+impl Exit {
+    #[inline(always)]
+    fn begin(writer: &'static Writer, end: HostTicks, status: u32) -> Option<Self> {
+        let writer = with_room(Some(writer), Counted::Already)?;
+        let record = writer.next_record();
+        // SAFETY: the writer has room for the longest record, which `Capture` stays within.
+        unsafe {
+            record.add(1).write(end.0);
+            Some(Self { writer, record, capture: Capture::new(record, 2, status == 0) })
+        }
+    }
+
+    #[inline(always)]
+    fn publish(&self, function: u32, tag: Tag, status: u32) {
+        let words = self.capture.words();
+        // SAFETY: as in `begin`, and these words have been written.
+        unsafe {
+            self.record.write(Header::new(tag, words, status).marked(function).word());
+            self.writer.publish(words);
+        }
+    }
+}
+
 impl Call {
     #[inline(always)]
     pub fn enter<const N: usize>(function: u32, arguments: [u64; N]) -> Self {
@@ -138,18 +168,48 @@ impl Call {
             return if self.start.0 == 0 { 0 } else { clock::now().0.saturating_sub(self.start.0) };
         };
         let end = clock::now();
-        if let Some(writer) = with_room(Some(writer), Counted::Already) {
-            let record = writer.next_record();
-            // SAFETY: the writer has room for the longest record, which `Capture` stays within.
-            unsafe {
-                let mut capture = Capture::new(record, 2, status == 0);
-                contents(&mut capture);
-                record.write(Header::new(tag, capture.words(), status).marked(function).word());
-                record.add(1).write(end.0);
-                writer.publish(capture.words());
-            }
+        if let Some(mut exit) = Exit::begin(writer, end, status) {
+            contents(&mut exit.capture);
+            exit.publish(function, tag, status);
         }
         end.0.saturating_sub(self.start.0)
+    }
+
+    /// As [`enter_by`](Self::enter_by), in a third of the code and a few nanoseconds more.
+    #[inline(never)]
+    pub fn enter_compactly<const N: usize>(
+        function: u32,
+        arguments: [u64; N],
+        needs_time: bool,
+    ) -> Self {
+        Self::enter_by(Gate::of(function), function, arguments, needs_time)
+    }
+
+    /// As [`exit`](Self::exit), likewise.
+    #[inline(always)]
+    pub fn exit_compactly(
+        self,
+        function: u32,
+        tag: Tag,
+        status: u32,
+        contents: impl FnOnce(&mut Capture),
+    ) -> u64 {
+        #[inline(never)]
+        fn begin(call: &Call, status: u32) -> (Option<Exit>, u64) {
+            let end = if call.start.0 == 0 { call.start } else { clock::now() };
+            let exit = call.writer.and_then(|writer| Exit::begin(writer, end, status));
+            (exit, end.0.saturating_sub(call.start.0))
+        }
+        #[inline(never)]
+        fn publish(exit: &Exit, function: u32, tag: Tag, status: u32) {
+            exit.publish(function, tag, status);
+        }
+        let (mut exit, ticks) = begin(&self, status);
+        if let Some(exit) = &mut exit {
+            contents(&mut exit.capture);
+            publish(exit, function, tag, status);
+        }
+        ticks
     }
 
     /// Records the handles that a wait is for, which a hang would otherwise hide.

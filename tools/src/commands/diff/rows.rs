@@ -30,10 +30,10 @@ const CALL_TOTAL_NOISE: Noise =
 const WALL_NOISE: Noise =
     Noise { drift: 0.15, jitter: 0.0, max_jitter: 0.0, hiccup: 2e7, weight: 2.0 };
 
-/// The chance of any wrong interval, for the medians of kernels and for each of the five other
-/// families. Together they are one in a hundred. Ranges add two more families.
+/// The chance of any wrong interval, for the medians of kernels and for each of up to eight other
+/// families. Together they are one in a hundred.
 pub const KERNEL_RISK: f64 = 0.005;
-pub const OTHER_RISK: f64 = 0.001;
+pub const OTHER_RISK: f64 = 0.005 / 8.0;
 /// Anything but a kernel matters only if it changes by this share of the wall time.
 const MIN_SHARE: f64 = 0.01;
 
