@@ -5,6 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use chrono::{Datelike, Timelike};
+
 use crate::FILE_EXTENSION;
 use crate::launcher::Rank;
 
@@ -31,7 +33,10 @@ pub fn default_name(program: &Path, rank: Option<&Rank>) -> String {
         return rank.launch.clone();
     }
     let program = program.file_name().unwrap_or_default().to_string_lossy();
-    format!("{}-{}", plain(&program), chrono::Local::now().format("%Y%m%d-%H%M%S"))
+    // chrono's formatter would be a hundredth of `libtrace.so`.
+    let now = chrono::Local::now();
+    let date = format!("{}{:02}{:02}", now.year(), now.month(), now.day());
+    format!("{}-{date}-{:02}{:02}{:02}", plain(&program), now.hour(), now.minute(), now.second())
 }
 
 /// `folder`, then `folder-2`, `folder-3` and so on.

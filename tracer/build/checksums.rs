@@ -28,14 +28,14 @@ const MAPPED_AREAS: [(&str, &str); 2] = [
 fn target(function: &Function) -> Option<String> {
     let has = |name: &&str| parameter(function, name).is_some();
     if function.name.starts_with("clEnqueueSVMMap") {
-        return Some("|| checksums::Area::plain($svm_ptr, $size)".to_owned());
+        return Some("&|| checksums::Area::plain($svm_ptr, $size)".to_owned());
     }
     let is_read = function.name.starts_with("clEnqueueRead");
     let names = if is_read { &["ptr"][..] } else { &["dstptr", "dst_ptr"] };
     let address =
         names.iter().copied().find(has).filter(|_| crate::facts::route(function).is_some())?;
     let area = AREAS.iter().find(|(name, _)| has(name)).map_or("default()", |(_, area)| area);
-    Some(format!("|| checksums::Area::{}", area.replace("ADDRESS", &format!("${address}"))))
+    Some(format!("&|| checksums::Area::{}", area.replace("ADDRESS", &format!("${address}"))))
 }
 
 fn mapped_area(function: &Function) -> Option<&'static str> {
@@ -83,7 +83,7 @@ pub fn after(function: &Function) -> String {
     };
     if let Some(area) = mapped_area(function) {
         code += &format!(
-            "if status == 0 && $map_flags & opencl_sys::CL_MAP_READ != 0 {{ checksums::mapped(context, || checksums::Area::{area}); }}"
+            "if status == 0 && $map_flags & opencl_sys::CL_MAP_READ != 0 {{ checksums::mapped(context, &|| checksums::Area::{area}); }}"
         );
     }
     if code.is_empty() { code } else { format!("if checksums::are_on() {{ {code} }}") }

@@ -36,28 +36,24 @@ pub fn parameter<'f>(function: &'f Function, name: &str) -> Option<(String, &'f 
 
 /// Whether programs call it for each launch. The others' wrappers are small instead of fastest.
 fn is_frequent(function: &Function) -> bool {
-    const WORDS: [&str; 12] = [
-        "KernelArg",
-        "KernelSet",
+    const WORDS: &[&str] = &[
+        "EnqueueNDRange",
+        "AppendLaunchKernel",
+        "zeGraphSetArgument",
+        "clSetKernelArg",
+        "zeKernelSet",
         "zeEventHost",
         "zeEventQuery",
         "clGetEvent",
-        "clRetain",
-        "clRelease",
+        "clRetainEvent",
+        "clRetainMem",
+        "clReleaseEvent",
+        "clReleaseMem",
         "clFlush",
-        "CommandListClose",
-        "CommandListReset",
         "FenceReset",
-        "SetArgumentValue",
     ];
-    let is_extension = ["Exp", "ARM", "QCOM", "IMG", "APPLE", "KHR"]
-        .iter()
-        .any(|end| function.name.ends_with(end));
-    match function.role {
-        Role::Wait | Role::Poll => true,
-        Role::Submit => function.api != Api::Media && !is_extension,
-        _ => WORDS.iter().any(|word| function.name.contains(word)),
-    }
+    matches!(function.role, Role::Wait | Role::Poll)
+        || WORDS.iter().any(|word| function.name.contains(word))
 }
 
 struct Wrapper<'t> {
@@ -150,7 +146,7 @@ impl Wrapper<'_> {
                     None => {missing},
                 }};
                 let status: u32 = {status};
-                let ticks = call.{exit}({id}, {tag}, status, #[inline(always)] |out: &mut Capture| {{ {contents} }});
+                let ticks = call.{exit}({id}, {tag}, status, #[inline(always)] |out| {{ {contents} }});
                 {after}
                 result
             }} }}\n"

@@ -21,7 +21,7 @@ mod generated {
     use xputrace_format::record::Tag;
 
     use super::{ByValue, Context};
-    use crate::capture::{self, Capture};
+    use crate::capture;
     use crate::control::gate::Gate;
     use crate::layout::{Field, Layout, Length, Pointee, Struct};
     use crate::metrics;

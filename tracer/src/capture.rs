@@ -4,12 +4,15 @@
 //! followed directly. If it refused, they may be anything, and every read is checked. So are
 //! pointers inside structs, which a driver may ignore and a program may leave unset.
 
+mod compact;
+
 use std::borrow::Cow;
 
 use xputrace_format::record::MAX_RECORD_WORDS;
 use xputrace_format::words::{Count, word_of};
 use xxhash_rust::xxh3::Xxh3Default;
 
+pub(crate) use self::compact::Compact;
 use crate::calls::{MAX_STRUCT_WORDS, STRUCTS};
 use crate::guard::guarded;
 use crate::layout::{Layout, Length, Pointee};
@@ -101,10 +104,13 @@ impl Capture {
     pub unsafe fn many(&mut self, address: u64, layout: Layout, count: u64) {
         if address == 0 {
             self.not_read();
-        } else if let (true, Layout::Unsigned(size), 1) = (self.succeeded, layout, count) {
+        } else if let (true, Layout::Unsigned(size @ (4 | 8)), 1) = (self.succeeded, layout, count)
+        {
             self.word(1);
             // SAFETY: the caller vouches for it.
-            self.word(unsafe { load(address as *const u8, size.into()) });
+            self.word(unsafe {
+                if size == 4 { load(address as _, 4) } else { load(address as _, 8) }
+            });
         } else {
             // SAFETY: as above.
             self.words = unsafe { Self { ..*self }.several(address, layout, count) };

@@ -94,7 +94,8 @@ impl Targets {
 
 /// Before a copy or a read.
 #[cold]
-pub(crate) fn expect(context: Context, area: impl FnOnce() -> Area) {
+#[inline(never)]
+pub(crate) fn expect(context: Context, area: &dyn Fn() -> Area) {
     if is_left_out(context) {
         return;
     }
@@ -111,6 +112,7 @@ pub(crate) fn expect(context: Context, area: impl FnOnce() -> Area) {
 
 /// Before a map for reading that does not block.
 #[cold]
+#[inline(never)]
 pub(crate) fn expect_map(context: Context) {
     if is_left_out(context) {
         return;
@@ -119,11 +121,13 @@ pub(crate) fn expect_map(context: Context) {
 }
 
 #[cold]
+#[inline(never)]
 pub(crate) fn unmapping(address: *const c_void) {
     with_targets(|targets| targets.distrust(|area| area.may_overlap(Area::plain(address, 1))));
 }
 
 #[cold]
+#[inline(never)]
 pub(crate) fn refused(context: Context) {
     let key = key(context.call.moment());
     with_targets(|targets| (targets.all.remove(&key), targets.awaited.remove(&key)));
@@ -131,6 +135,7 @@ pub(crate) fn refused(context: Context) {
 
 /// A callback tells the program of an end behind our back.
 #[cold]
+#[inline(never)]
 pub(crate) fn distrust_awaited() {
     with_targets(|targets| targets.distrust(|_| true));
 }
@@ -138,7 +143,8 @@ pub(crate) fn distrust_awaited() {
 /// After a map for reading. The program does not know the address yet, so nothing has changed the
 /// bytes of a map that has ended.
 #[cold]
-pub(crate) fn mapped(context: Context, area: impl FnOnce() -> Area) {
+#[inline(never)]
+pub(crate) fn mapped(context: Context, area: &dyn Fn() -> Area) {
     if is_left_out(context) {
         return;
     }
@@ -165,6 +171,7 @@ pub(crate) fn mapped(context: Context, area: impl FnOnce() -> Area) {
 
 /// Sees each device record as it is written.
 #[cold]
+#[inline(never)]
 pub(crate) fn observe(record: DeviceRecord) {
     let (command, appended_by, has_ended) = match record {
         DeviceRecord::Finished(finished) => (finished.command, finished.appended_by, true),
@@ -195,6 +202,7 @@ pub(crate) fn observe(record: DeviceRecord) {
 
 /// Before a call that may have told the program of a transfer's end returns.
 #[cold]
+#[inline(never)]
 pub(crate) fn catch_up(effort: Effort) {
     let progress =
         || with_targets(|targets| (!targets.all.is_empty()).then_some(targets.hashed)).flatten();

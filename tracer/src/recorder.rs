@@ -10,7 +10,7 @@ use xputrace_format::ring::CAPACITY_WORDS;
 use xputrace_format::words::{Count, word_of};
 use xputrace_format::{DeviceRecord, HostTicks, Moment, ThreadId};
 
-use crate::capture::Capture;
+use crate::capture::{Capture, Compact};
 use crate::control::gate::Gate;
 use crate::guard::guarded;
 use crate::os::{clock, memory, threads};
@@ -192,7 +192,7 @@ impl Call {
         function: u32,
         tag: Tag,
         status: u32,
-        contents: impl FnOnce(&mut Capture),
+        contents: impl FnOnce(&mut Compact),
     ) -> u64 {
         #[inline(never)]
         fn begin(call: &Call, status: u32) -> (Option<Exit>, u64) {
@@ -206,7 +206,7 @@ impl Call {
         }
         let (mut exit, ticks) = begin(&self, status);
         if let Some(exit) = &mut exit {
-            contents(&mut exit.capture);
+            contents(&mut Compact(&mut exit.capture));
             publish(exit, function, tag, status);
         }
         ticks
