@@ -144,9 +144,33 @@ macro_rules! export_lookup {
 }
 pub(crate) use export_lookup;
 
-/// Enough for a dozen copies of both APIs. Stubs are never freed, but each is made only once.
+/// `{count}` entry points that each put their number in `eax`, and go on after the last. They come
+/// in groups of 32, within which a jump takes two bytes. The bytes are spelled out to fix the sizes.
+macro_rules! numbered_entries {
+    () => {
+        ".set xputrace_group, 0
+        .rept {count} / 32
+            .set xputrace_entry, 0
+            .rept 32
+                .byte 0xb0, xputrace_entry, 0xeb, 4 * (31 - xputrace_entry) # mov al; jmp
+                .set xputrace_entry, xputrace_entry + 1
+            .endr
+            movzx eax, al
+            .byte 0x05; .long 32 * xputrace_group # add eax
+            .byte 0xe9; .long 2f - . - 4 # jmp
+            .set xputrace_group, xputrace_group + 1
+        .endr
+        2:"
+    };
+}
+use numbered_entries;
+
+fn entry_offset(number: usize) -> usize {
+    4 * number + 13 * (number / 32)
+}
+
+/// Enough for eight copies of every API. Stubs are never freed, but each is made only once.
 const STUB_COUNT: usize = 8192;
-const STUB_BYTES: usize = 12;
 
 static TARGETS: [[AtomicUsize; 2]; STUB_COUNT] =
     [const { [const { AtomicUsize::new(0) }; 2] }; STUB_COUNT];
@@ -156,14 +180,9 @@ static STUBS_USED: AtomicUsize = AtomicUsize::new(0);
 #[unsafe(naked)]
 unsafe extern "C" fn stubs() {
     naked_asm!(
-        ".set xputrace_stub, 0",
-        ".rept {count}",
-        "lea rax, [rip + {targets} + 16 * xputrace_stub]",
-        // The long form of `jmp 2f`, so that all stubs have one size.
-        ".byte 0xe9; .long 2f - . - 4",
-        ".set xputrace_stub, xputrace_stub + 1",
-        ".endr",
-        "2: mov r11, [rax]",
+        numbered_entries!(),
+        "shl eax, 4; lea r11, [rip + {targets}]; add rax, r11",
+        "mov r11, [rax]",
         pass_r11_as_context!(),
         "jmp [rax + 8]",
         count = const STUB_COUNT,
@@ -178,7 +197,7 @@ pub fn new_stub(target: Target) -> Option<Address> {
     // Whoever gives the pointer to another thread also makes these visible to it.
     context.store(target.context, Relaxed);
     function.store(target.function, Relaxed);
-    Address::new((stubs as *mut c_void).wrapping_byte_add(index * STUB_BYTES))
+    Address::new((stubs as *mut c_void).wrapping_byte_add(entry_offset(index)))
 }
 
 /// Sends the calls from a range of addresses one way, and all others another.

@@ -6,7 +6,6 @@ use std::mem::MaybeUninit;
 
 /// Enough for 24 tables of 256 slots.
 pub const COUNT: usize = 24 * 256;
-const STUB_BYTES: usize = 11;
 
 #[repr(C, align(16))]
 pub struct Arguments {
@@ -19,21 +18,16 @@ pub struct Arguments {
 /// A function pointer that leads to [`call_slot`](crate::npu::call_slot) with `number`.
 pub fn stub(number: usize) -> usize {
     assert!(number < COUNT);
-    stubs as *const () as usize + number * STUB_BYTES
+    stubs as *const () as usize + super::entry_offset(number)
 }
 
 #[unsafe(naked)]
 unsafe extern "C" fn stubs() {
     naked_asm!(
         ".cfi_startproc",
-        ".set xputrace_slot, 0",
-        ".rept {count}",
-        // `mov r11d, number` and the long form of `jmp 2f`, so that all stubs have one size.
-        ".byte 0x41, 0xbb; .long xputrace_slot",
-        ".byte 0xe9; .long 2f - . - 4",
-        ".set xputrace_slot, xputrace_slot + 1",
-        ".endr",
-        "2: sub rsp, 200",
+        super::numbered_entries!(),
+        "mov r11d, eax",
+        "sub rsp, 200",
         ".cfi_adjust_cfa_offset 200",
         ".irp n, 0, 1, 2, 3, 4, 5, 6, 7; movaps [rsp + 16 * \\n], xmm\\n; .endr",
         "mov [rsp + 128], rdi; mov [rsp + 136], rsi; mov [rsp + 144], rdx",
