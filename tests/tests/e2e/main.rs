@@ -11,6 +11,7 @@ mod diff;
 mod diff_compare;
 mod diff_findings;
 mod doctor;
+mod documentation;
 mod export;
 mod facts;
 mod hiding;
