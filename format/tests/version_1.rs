@@ -40,13 +40,14 @@ const CALLS: [&str; 4] = [
     "6000..7000 stall",
     "3000..5500 3 zeEventQueryStatus Handle(16) Some(1)",
 ];
+const IN_A_RANGE: &str = "7200..7300 1 clFlush Handle(16) Some(0)";
 const OPEN: &str = "800000..800000 1 clWaitForEvents List { items: [Handle(32)], omitted: 0 } None";
 
 #[test]
 fn a_process_that_exited_has_its_events_and_definitions() {
     let file = open("exited.xtrace");
     assert_eq!(file.warnings(), []);
-    assert_eq!(events(&file), [&CALLS[..], &["lost 2 and 1", OPEN]].concat());
+    assert_eq!(events(&file), [&CALLS[..], &[IN_A_RANGE, "lost 2 and 1", OPEN]].concat());
     let notes = file.definitions();
     assert_eq!(notes.process.command_line, ["sample", "-n", "3"]);
     assert!(notes.clock.is_calibrated() && notes.end.is_some());
@@ -60,8 +61,15 @@ fn a_process_that_exited_has_its_events_and_definitions() {
         notes.graphs.len(),
         notes.graph_initializations.len(),
         notes.problems.len(),
+        notes.range_names.len(),
+        notes.call_stacks.len(),
+        notes.binaries.len(),
+        notes.counter_sets.len(),
+        notes.pauses.len(),
+        notes.segments.len(),
     ];
-    assert_eq!(single, [1; 8]);
+    assert_eq!(single, [1; 14]);
+    assert!(notes.calendar_error.is_some() && notes.selection != Default::default());
     assert_eq!(Vec::from_iter(notes.resident.values()), [&4096, &8192]);
     assert_eq!(notes.labels.values().next().unwrap().name, "say \"é\u{1b}\"");
 }
@@ -88,6 +96,19 @@ fn it_has_each_kind_of_device_record() {
         "submitted 0, submitted 1, submitted 2, submitted 0, submitted 1, 2000..5000 true, Failed, \
          2000..5000 false, by 9000, Layer 1000, 4 bytes Some(99), clock 1050"
     );
+}
+
+#[test]
+fn it_has_ranges_counters_and_an_outline() {
+    let file = open("exited.xtrace");
+    let (mut reader, chunk) = (file.reader().unwrap(), &file.chunks()[1]);
+    let events = reader.events(chunk, Detail::Times).unwrap();
+    let ranges = (0..events.rows()).filter_map(|row| events.range(row));
+    let ranges =
+        ranges.map(|range| format!("{:?} {}..{}", range.state, range.start.0, range.end.0));
+    assert_eq!(Vec::from_iter(ranges).join(", "), "");
+    assert_eq!(reader.device_records(chunk).unwrap().counter_rows().count(), 2);
+    assert!(reader.outline(chunk).unwrap().is_some());
 }
 
 #[test]

@@ -13,7 +13,7 @@ pub struct Product {
     pub software_driver: PathBuf,
 }
 
-/// Built once per process, in the profile of the tests.
+/// Built once per process, in the profile of the tests, or else that of `XPUTRACE_TEST_PROFILE`.
 pub fn product() -> &'static Product {
     static PRODUCT: LazyLock<Product> = LazyLock::new(build);
     &PRODUCT
@@ -30,7 +30,10 @@ pub(crate) fn tests_folder() -> &'static Path {
 }
 
 fn build() -> Product {
-    let folder = profile_folder();
+    let folder = match std::env::var("XPUTRACE_TEST_PROFILE").as_deref() {
+        Ok("release") => profile_folder().with_file_name("release"),
+        _ => profile_folder(),
+    };
     let profile = match folder.file_name().unwrap().to_str().unwrap() {
         "debug" => "dev",
         other => other,
