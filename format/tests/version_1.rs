@@ -94,7 +94,8 @@ fn it_has_each_kind_of_device_record() {
     assert_eq!(
         Vec::from_iter(described).join(", "),
         "submitted 0, submitted 1, submitted 2, submitted 0, submitted 1, 2000..5000 true, Failed, \
-         2000..5000 false, by 9000, Layer 1000, 4 bytes Some(99), clock 1050"
+         2000..5000 false, by 9000, Layer 1000, Other, Other, unsampled 0, \
+         4 bytes Some(99), clock 1050"
     );
 }
 
@@ -106,7 +107,10 @@ fn it_has_ranges_counters_and_an_outline() {
     let ranges = (0..events.rows()).filter_map(|row| events.range(row));
     let ranges =
         ranges.map(|range| format!("{:?} {}..{}", range.state, range.start.0, range.end.0));
-    assert_eq!(Vec::from_iter(ranges).join(", "), "");
+    assert_eq!(
+        Vec::from_iter(ranges).join(", "),
+        "Whole 7100..7400, Mark 7500..7500, Ended 950..7600, Begun 7700..7700"
+    );
     assert_eq!(reader.device_records(chunk).unwrap().counter_rows().count(), 2);
     assert!(reader.outline(chunk).unwrap().is_some());
 }
