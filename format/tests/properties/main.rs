@@ -58,8 +58,11 @@ fn read(bytes: &[u8]) -> Result<Reading, OpenError> {
     let (mut reader, mut failed_reads) = (file.reader()?, 0);
     for chunk in file.chunks() {
         let thread = chunk.thread().0;
-        let (Ok(events), Ok(records)) =
-            (reader.events(chunk, Detail::Arguments), reader.device_records(chunk))
+        let (Ok(events), Ok(records), Ok(_)) = (
+            reader.events(chunk, Detail::Arguments),
+            reader.device_records(chunk),
+            reader.outline(chunk),
+        )
         else {
             failed_reads += 1;
             continue;

@@ -170,7 +170,7 @@ mod tests {
 
     fn summary_with(total: &str, value: u64) -> Summary {
         let mut summary = json!({
-            "totals": {"calls": 12, "device_commands": 10, "lost_calls": 0,
+            "totals": {"calls": 12, "device_commands": 10, "device_ns": 50, "lost_calls": 0,
                        "untimed_commands": 0, "pending_commands": 0},
             "calls": [{"name": "clEnqueueTask", "count": 10}, {"name": "clFinish", "count": 2}],
         });
