@@ -19,8 +19,10 @@ fn main() -> Result<()> {
     // The outer cargo holds a lock on its own target folder. This one is above `OUT_DIR`, which
     // differs between builds, tests and lints, so that they share it.
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let target_folder = out.ancestors().nth(3).context("OUT_DIR is too short")?.join("embedded");
-    let built = build(workspace, &target_folder)?;
+    let profile_folder = out.ancestors().nth(3).context("OUT_DIR is too short")?;
+    let profile = profile_folder.file_name().unwrap_or_default().to_string_lossy();
+    let target_folder = profile_folder.join("embedded");
+    let built = build(workspace, &target_folder, &profile)?;
 
     let mut hasher = DefaultHasher::new();
     let mut inputs = BTreeSet::from([workspace.join("Cargo.lock")]);
@@ -62,11 +64,11 @@ fn function_names(workspace: &Path) -> Result<Vec<String>> {
 }
 
 /// Returns the folder that holds the libraries.
-fn build(workspace: &Path, target_folder: &Path) -> Result<PathBuf> {
-    let (target, profile) = (env::var("TARGET")?, env::var("PROFILE")?);
+fn build(workspace: &Path, target_folder: &Path, profile: &str) -> Result<PathBuf> {
+    let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo.current_dir(workspace).args(["build", "--locked", "--target", &target]);
-    cargo.args((profile == "release").then_some("--release"));
+    cargo.args(["--profile", if profile == "debug" { "dev" } else { profile }]);
     for (package, _) in LIBRARIES {
         cargo.args(["--package", package]);
     }

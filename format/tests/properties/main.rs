@@ -62,8 +62,7 @@ fn read(bytes: &[u8]) -> Result<Reading, OpenError> {
             reader.events(chunk, Detail::Arguments),
             reader.device_records(chunk),
             reader.outline(chunk),
-        )
-        else {
+        ) else {
             failed_reads += 1;
             continue;
         };

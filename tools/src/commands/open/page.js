@@ -1,12 +1,22 @@
 // Hands the timeline to the Perfetto UI. The UI's own policy lets it fetch from one fixed local
 // port only, which users of one machine would have to share, but it takes a trace as a message.
 
+// @ts-check
+/// <reference lib="dom" />
+
 const PATIENCE_MS = 15_000;
 const {ui, title} = await (await fetch('settings.json')).json();
 const {origin} = new URL(ui);
-const tell = text => { document.querySelector('[role=status]').textContent = text; };
+/** @param {string} selector */
+const element = selector => /** @type {HTMLElement} */ (document.querySelector(selector));
+/** @param {string} text */
+const tell = text => { element('[role=status]').textContent = text; };
 
-// The UI drops messages until it has loaded.
+/**
+ * The UI drops messages until it has loaded.
+ * @param {Window} viewer
+ * @returns {Promise<void>}
+ */
 function whenListening(viewer) {
   const pings = setInterval(() => viewer.postMessage('PING', origin), 100);
   const doubt = setTimeout(
@@ -20,6 +30,7 @@ function whenListening(viewer) {
   }));
 }
 
+/** @param {Window} viewer */
 async function show(viewer) {
   tell('Loading…');
   try {
@@ -28,7 +39,7 @@ async function show(viewer) {
     viewer.postMessage({perfetto: {buffer, title, localOnly: true}}, origin, [buffer]);
     tell('Perfetto has the timeline, in another tab.');
   } catch (error) {
-    tell(`Cannot load the timeline: ${error.message}. Is xputrace open still running?`);
+    tell(`Cannot load the timeline: ${error}. Is xputrace open still running?`);
   }
 }
 
@@ -41,6 +52,6 @@ function openViewer() {
 }
 
 document.title = `${title} - xputrace`;
-document.querySelector('h1').textContent = title;
-document.querySelector('button').onclick = openViewer;
+element('h1').textContent = title;
+element('button').onclick = openViewer;
 openViewer();
