@@ -112,7 +112,10 @@ impl Batch<'_> {
     /// Losses join the trace's warnings as they are handed out, so take each event once.
     #[inline]
     pub fn events(&self) -> impl Iterator<Item = HostEvent<'_>> {
-        (0..self.events.rows()).filter_map(|row| self.event(row))
+        (0..self.events.rows()).filter_map(
+            #[inline(always)]
+            |row| self.event(row),
+        )
     }
 
     /// Unlike [`events`](Self::events), these can be taken again.
