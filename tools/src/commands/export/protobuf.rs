@@ -165,7 +165,10 @@ impl Strings {
                 Some(Some(iid)) => into.number(field::STRING_IID, iid),
                 _ => into.message(field::STRING, |into| Shown(value).append_to(into.0)),
             },
-            _ => self.rarer_value(value, into, out),
+            _ => {
+                self.rarer_value(value, into, out);
+                into
+            }
         };
     }
 
