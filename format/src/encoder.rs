@@ -1,90 +1,22 @@
-//! Turns ring records into chunks: pairs each entry with its exit, and folds runs of polls.
+//! Turns ring records into chunks, with each entry paired with its exit.
 
+mod carry;
+mod polls;
 mod ranges;
 
 use std::io;
 
+pub use self::carry::Carry;
+use self::carry::split_open;
+use self::polls::{MAX_POLL_WORDS, Run};
 use crate::chunk::{self, ChunkHeader, Origin, Packer};
 use crate::columns::{Layout, Shape, TableWriter};
 use crate::note::Note;
 use crate::record::{self, CUT_SHORT, Header, Tag};
-use crate::ring::Checkpoint;
 use crate::{DeviceRecord, FunctionId, HostTicks, Malformed, Outline, ThreadId, device, event};
 
-/// A longer poll is stored as a plain call, so that a run always fits in a checkpoint.
-const MAX_POLL_WORDS: usize = 32;
 /// How many open calls an exit looks past for its entry.
 const MAX_ABANDONED: usize = 64;
-
-/// What one chunk of a ring leaves to the next.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Carry {
-    thread: ThreadId,
-    /// The `Enter` records of the calls that have not returned, outermost first. A `Stack` and an
-    /// `Awaited` record may follow each.
-    open: Vec<Vec<u64>>,
-    polls: Option<Run>,
-    /// The open ranges that began inside a call: the start of each, and of that call. They only
-    /// tell whether a range nests, so a checkpoint does without them.
-    ranges_in_calls: Vec<(u64, u64)>,
-    /// The latest time that the ring has shown.
-    now: u64,
-}
-
-/// Identical polls, one after the other.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Run {
-    function: u32,
-    /// Start, end, status, count, total, shortest, longest.
-    head: [u64; 7],
-    arguments: Vec<u64>,
-}
-
-impl Carry {
-    pub fn thread(&self) -> ThreadId {
-        self.thread
-    }
-
-    /// The functions of the calls that it holds back.
-    pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
-        let open = self.open.iter().map(|enter| Header(enter[0]).payload());
-        open.chain(self.polls.as_ref().map(|run| run.function)).map(FunctionId)
-    }
-
-    /// How many calls it holds back.
-    pub fn calls(&self) -> u64 {
-        self.open.len() as u64 + self.polls.as_ref().map_or(0, |run| run.head[3])
-    }
-
-    /// Records that bring a fresh carry to this state. Of calls nested too deeply for a
-    /// checkpoint, the outermost are left out.
-    pub fn to_records(&self) -> Vec<u64> {
-        let mut records = vec![Header::new(Tag::Thread, 2, self.thread.0).word(), self.now];
-        let mut polls = Vec::new();
-        if let Some(Run { function, head, arguments }) = &self.polls {
-            polls.push(Header::new(Tag::Polls, 8 + arguments.len(), *function).word());
-            polls.extend(head.iter().chain(arguments));
-        }
-        let mut room = Checkpoint::CARRY_WORDS - records.len() - polls.len();
-        let fits =
-            |enter: &&Vec<u64>| room.checked_sub(enter.len()).map(|left| room = left).is_some();
-        let kept = self.open.iter().rev().take_while(fits).count();
-        records.extend(self.open[self.open.len() - kept..].iter().flatten());
-        // Last, since an entry would end the run.
-        records.extend(polls);
-        records
-    }
-}
-
-/// An open call's entry, its stack, and its `Awaited` record.
-fn split_open(records: &[u64]) -> (&[u64], Option<u64>, &[u64]) {
-    match records.split_at(Header(records[0]).words()) {
-        (enter, [stack, awaited @ ..]) if Header(*stack).is(Tag::Stack) => {
-            (enter, Some(Header(*stack).payload().into()), awaited)
-        }
-        (enter, awaited) => (enter, None, awaited),
-    }
-}
 
 pub struct Encoder {
     events: TableWriter,
@@ -297,36 +229,6 @@ impl Encoder {
         Ok(())
     }
 
-    #[inline]
-    fn add_poll(
-        &mut self,
-        carry: &mut Carry,
-        function: u32,
-        [start, end, status]: [u64; 3],
-        inputs: &[u64],
-        outputs: &[u64],
-    ) {
-        let duration = end - start;
-        if let Some(run) = &mut carry.polls
-            && let [_, run_end, run_status, count, total, shortest, longest] = &mut run.head
-            && (run.function, *run_status) == (function, status)
-            && start >= *run_end
-            && run.arguments.iter().eq(inputs.iter().chain(outputs))
-        {
-            *run_end = end;
-            *count = count.saturating_add(1);
-            *total = total.saturating_add(duration);
-            *shortest = duration.min(*shortest);
-            *longest = duration.max(*longest);
-            return;
-        }
-        let mut arguments = self.end_polls(carry);
-        arguments.clear();
-        arguments.extend(inputs.iter().chain(outputs));
-        let head = [start, end, status, 1, duration, duration, duration];
-        carry.polls = Some(Run { function, head, arguments });
-    }
-
     fn add_lone_record(
         &mut self,
         carry: &mut Carry,
@@ -392,21 +294,6 @@ impl Encoder {
         let now = if self.events.is_empty() { carry.now } else { self.previous_end };
         let times = self.span(now, now);
         self.events.push(event::LOSS, 0, 4, [&times, &[calls, device_records]]);
-    }
-
-    /// Stores the run of polls that was being held back. Returns its buffer, for the next.
-    pub fn end_polls(&mut self, carry: &mut Carry) -> Vec<u64> {
-        let Some(Run { function, head, arguments }) = carry.polls.take() else {
-            return Vec::new();
-        };
-        let [start, end, status, count, ..] = head;
-        let times = self.span(start, end);
-        if count == 1 {
-            self.events.push(event::CALL, function, 3, [&times, &[status], &arguments]);
-        } else {
-            self.events.push(event::POLLS, function, 7, [&times, &head[2..], &arguments]);
-        }
-        arguments
     }
 
     /// Stores all that was held back: the thread will add nothing more.

@@ -8,6 +8,7 @@ use crate::{HostTicks, Moment, ThreadId};
 /// Values of `mfxStatus`. Those above zero are warnings.
 pub mod status {
     pub const NULL_PTR: i32 = -2;
+    pub const UNSUPPORTED: i32 = -3;
     pub const INVALID_HANDLE: i32 = -6;
     pub const NOT_INITIALIZED: i32 = -8;
     pub const NOT_FOUND: i32 = -9;

@@ -68,7 +68,7 @@ unsafe fn wrap(route: Route, api: Api, owner: u64, name: u64, real: u64) -> u64 
         // For these an OpenCL loader gives its own function, which goes through the layers.
         let comes_back = calls::is_in_opencl_dispatch(function) && routes::is_below_layer(route);
         (calls::api(function) == api && !comes_back)
-            .then(|| routes::wrap(route, owner | 1 << 63, function, real))
+            .then(|| routes::wrap(route, routes::owned_by(owner), function, real))
     };
     guarded(wrapped).flatten().map_or(real, |wrapped| wrapped.as_ptr() as u64)
 }

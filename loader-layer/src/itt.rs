@@ -14,7 +14,7 @@ use std::path::Path;
 use xputrace_tracer::os::modules;
 use xputrace_tracer::{ITT_VARIABLE, guarded, say, set_variable, settings};
 
-use crate::linker::{self, Library, MARKER};
+use crate::linker::{self, MARKER};
 
 const MAGIC: [u8; 8] = [0xed, 0xab, 0xab, 0xec, 0x0d, 0xee, 0xda, 0x30];
 /// Up to this build the table's entries were shorter.
@@ -48,7 +48,7 @@ pub fn offer_to_collect() {
     if !settings().itt || linker::is_second_copy() {
         return;
     }
-    let Some(own) = Library::first(|module| module.function(MARKER).is_some()) else { return };
+    let Some(own) = linker::first_copy() else { return };
     let own = Path::new(OsStr::from_bytes(own.path.to_bytes()));
     match std::env::var_os(ITT_VARIABLE).filter(|named| !named.is_empty()) {
         None => {

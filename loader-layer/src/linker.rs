@@ -230,6 +230,10 @@ pub fn preloaded_copy() -> Option<Address> {
 
 /// As when `record` adds its copy to an `LD_PRELOAD` that has one.
 pub fn is_second_copy() -> bool {
+    first_copy().is_some_and(|first| first.place != Place::Ours)
+}
+
+/// The one that records.
+pub fn first_copy() -> Option<Library> {
     Library::first(|module| module.function(MARKER).is_some())
-        .is_some_and(|first| first.place != Place::Ours)
 }

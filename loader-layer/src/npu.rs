@@ -89,7 +89,7 @@ impl Copy {
     }
 
     fn wrap(&self, slot: usize, function: usize, real: usize) -> usize {
-        let wrap = |real| routes::wrap(self.route, self.driver | 1 << 63, function, real);
+        let wrap = |real| routes::wrap(self.route, routes::owned_by(self.driver), function, real);
         let wrapped =
             Address::new(real as *mut c_void).map_or(0, |real| wrap(real).as_ptr() as usize);
         // Release makes the stub's target visible to a thread that finds the stub here.

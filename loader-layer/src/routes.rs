@@ -102,18 +102,20 @@ pub fn below_layer(loader: Scope) -> Route {
     known.map_or_else(|| add(Source::Layer(loader), None), |known| &known.dispatch)
 }
 
+fn source_of(route: Route) -> Option<&'static Source> {
+    ROUTES.iter().find(|known| std::ptr::eq(&known.dispatch, route)).map(|known| known.source)
+}
+
 /// The route by way of which the program got this one's pointers.
 pub fn parent(route: Route) -> Route {
-    match ROUTES.iter().find(|known| std::ptr::eq(&known.dispatch, route)).map(|known| known.source)
-    {
+    match source_of(route) {
         Some(Source::Pointers { parent, .. }) => parent,
         _ => route,
     }
 }
 
 pub fn is_below_layer(route: Route) -> bool {
-    match ROUTES.iter().find(|known| std::ptr::eq(&known.dispatch, route)).map(|known| known.source)
-    {
+    match source_of(route) {
         Some(Source::Pointers { parent, .. }) => is_below_layer(parent),
         source => matches!(source, Some(Source::Layer(_))),
     }
@@ -129,6 +131,11 @@ static WRAPPED: [List<Wrapped>; FUNCTION_COUNT] = [const { List::new() }; FUNCTI
 
 pub fn has_wrapped(function: usize) -> bool {
     WRAPPED[function].iter().next().is_some()
+}
+
+/// The `owner` for a platform's or driver's own pointers, apart from those that have no handle.
+pub fn owned_by(handle: u64) -> u64 {
+    handle | 1 << 63
 }
 
 /// A pointer that records the call and passes it to `real`. Pointers with the same `parent` and

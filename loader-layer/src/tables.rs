@@ -10,7 +10,6 @@ use crate::routes::{self, Route};
 use crate::x86_64::{self, Context, Target, Unused};
 use crate::{Address, level_zero_layer, linked, lookups};
 
-const ZE_RESULT_ERROR_UNSUPPORTED_FEATURE: u32 = 0x7800_0003;
 /// Far more than any table has.
 const PROBE_SLOTS: usize = 1024;
 /// Sets table pointers apart from those of symbols, which a loader's layers may treat differently.
@@ -66,7 +65,7 @@ pub fn absent() -> Target {
 }
 
 pub extern "C" fn unsupported() -> u32 {
-    ZE_RESULT_ERROR_UNSUPPORTED_FEATURE
+    ze_sys::ZE_RESULT_ERROR_UNSUPPORTED_FEATURE
 }
 
 pub extern "C" fn leave_as_is() -> u32 {

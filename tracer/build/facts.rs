@@ -2,10 +2,10 @@
 
 use xputrace_schema::Function;
 
+use crate::hooks::Hooks;
 use crate::wrappers::parameter;
 
-/// Statements for before the call. What they declare is there for the other hooks.
-pub const BEFORE: &[(&[&str], &str)] = &[
+pub const BEFORE: Hooks = &[
     (
         &["zeModuleCreate", "zeModuleDynamicLink"],
         "let build = facts::level_zero::Build::default();",
@@ -27,8 +27,7 @@ pub const BEFORE: &[(&[&str], &str)] = &[
     (&["zeModuleDestroy"], "facts::level_zero::destroying($hModule);"),
 ];
 
-/// In place of the real call.
-pub const AROUND: &[(&[&str], &str)] = &[
+pub const AROUND: Hooks = &[
     (&["zeModuleCreate"], "build.run($phBuildLog, |#phBuildLog| CALL)"),
     (&["zeModuleDynamicLink"], "build.run($phLinkLog, |#phLinkLog| CALL)"),
     (
@@ -50,15 +49,14 @@ pub const AROUND: &[(&[&str], &str)] = &[
     (&["clSVMFree", "clSVMFreeARM"], "facts::memory::free($svm_pointer, || (CALL, STATUS))"),
 ];
 
-/// After the call has been recorded, whatever its status.
-pub const AFTER: &[(&[&str], &str)] = &[
+pub const AFTER: Hooks = &[
     (&["zeModuleCreate"], "build.created(context, (status, ticks), $hDevice, $desc, $phModule);"),
     (&["zeModuleDynamicLink"], "build.linked(context, (status, ticks), $numModules, $phModules);"),
     (&["clBuildProgram", "clCompileProgram"], "build.returned($program, status, ticks);"),
     (&["clLinkProgram"], "build.returned(Handle(result as usize), status, ticks);"),
 ];
 
-pub const AFTER_SUCCESS: &[(&[&str], &str)] = &[
+pub const AFTER_SUCCESS: Hooks = &[
     (
         &["clCreateProgramWithSource"],
         "facts::opencl_builds::created(result, Input::Source, $count, #strings, $lengths)",

@@ -1,14 +1,18 @@
 //! Turns `calls.table` and `npu.table` into the Rust of `src/calls.rs`.
 
 mod checksums;
+mod commands;
 mod drafts;
 mod facts;
 mod hooks;
 mod layouts;
+mod level_zero;
 mod lines;
 mod media;
 mod metrics;
 mod npu;
+mod opencl;
+mod overrides;
 mod signatures;
 mod tables;
 mod wrappers;

@@ -1,6 +1,8 @@
 //! The hooks of `src/media.rs`, in the notation of [`hooks`](crate::hooks).
 
-pub const BEFORE: &[(&[&str], &str)] = &[
+use crate::hooks::Hooks;
+
+pub const BEFORE: Hooks = &[
     (&["MFXVideoCORE_SyncOperation"], "let awaited = media::of_sync_point($session, $syncp);"),
     (
         &["MFXFrameSurface_Synchronize", "MFXFrameSurface_Map"],
@@ -9,8 +11,7 @@ pub const BEFORE: &[(&[&str], &str)] = &[
     (&["MFXClose"], "let closing = media::closing($session);"),
 ];
 
-/// Whatever the status.
-pub const AFTER: &[(&[&str], &str)] = &[
+pub const AFTER: Hooks = &[
     (
         &["MFXVideoCORE_SyncOperation", "MFXFrameSurface_Synchronize"],
         "media::waited(context, awaited, status as i32, ticks);",
@@ -23,7 +24,7 @@ pub const AFTER: &[(&[&str], &str)] = &[
 ];
 
 /// After a call that did its work, even if with a warning.
-pub const AFTER_WORK: &[(&[&str], &str)] = &[
+pub const AFTER_WORK: Hooks = &[
     (&["MFXJoinSession"], "media::joined($session, $child)"),
     (&["MFXCloneSession"], "media::joined($session, *$clone)"),
     (&["MFXDisjoinSession"], "media::joined($session, $session)"),

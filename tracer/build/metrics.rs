@@ -2,8 +2,10 @@
 
 use xputrace_schema::Function;
 
-/// Before the call's entry is recorded, so that starting a helper does not count as its time.
-pub const FIRST: &[(&[&str], &str)] = &[
+use crate::hooks::{Hooks, listed};
+
+/// Starting a helper must not count as the call's time.
+pub const FIRST: Hooks = &[
     (&["zeInit", "zeInitDrivers"], "let _enabling = metrics::initializing(next);"),
     (&["clGetPlatformIDs", "clGetDeviceIDs", "clCreateContextFromType"], "metrics::starting();"),
     (&["MFXInit", "MFXInitEx", "MFXInitialize", "MFXLoad"], "metrics::starting();"),
@@ -15,13 +17,12 @@ pub const FIRST: &[(&[&str], &str)] = &[
     (&["zetMetricGroupGet"], "level_zero::queries::give_way();"),
 ];
 
-pub const AFTER_SUCCESS: &[(&[&str], &str)] = &[(
+pub const AFTER_SUCCESS: Hooks = &[(
     &["zeCommandQueueCreate", "zeCommandListCreateImmediate"],
     "metrics::device_used(next, $hDevice)",
 )];
 
-/// Around all other hooks, which are `INNER`.
-pub const OUTER: &[(&[&str], &str)] = &[
+pub const OUTER: Hooks = &[
     (
         &["zeCommandQueueExecuteCommandLists"],
         "level_zero::queries::execute($hCommandQueue, $numCommandLists, $phCommandLists, || INNER)",
@@ -45,6 +46,6 @@ pub const OUTER: &[(&[&str], &str)] = &[
 ];
 
 pub fn around(function: &Function, inner: String) -> String {
-    let outer = crate::hooks::listed(OUTER, function);
+    let outer = listed(OUTER, function);
     outer.map_or(inner.clone(), |text| text.replace("INNER", &inner))
 }

@@ -2,6 +2,8 @@
 
 use xputrace_schema::Function;
 
+use crate::hooks::{Hooks, listed};
+
 /// The file as plain schema text, and the code for its extension tables. `first_id` is that of
 /// its first function.
 pub fn split(source: &str, first_id: usize) -> (String, String) {
@@ -38,7 +40,7 @@ pub fn split(source: &str, first_id: usize) -> (String, String) {
 }
 
 /// The NPU's own functions, for which no other hook runs.
-const OWN: &[(&[&str], &str)] = &[
+pub const OWN: Hooks = &[
     (
         &["zeGraphCreate"],
         "npu::graphs::create(next, $hContext, $hDevice, npu::graphs::Desc::First($desc), $phGraph, std::ptr::null_mut(), || CALL)",
@@ -76,7 +78,7 @@ const OWN: &[(&[&str], &str)] = &[
 ];
 
 /// Around a core function's other hook, which is `INNER`.
-const OUTER: &[(&[&str], &str)] = &[
+pub const OUTER: Hooks = &[
     (
         &["zeCommandListCreate"],
         "npu::lists::created(next, $hContext, $hDevice, None, $phCommandList, INNER)",
@@ -110,19 +112,12 @@ const OUTER: &[(&[&str], &str)] = &[
     (&["zeEventHostSynchronize", "zeEventQueryStatus"], "npu::runs::wait($hEvent, || INNER)"),
 ];
 
-pub fn hooked_functions() -> impl Iterator<Item = &'static &'static str> {
-    OWN.iter().chain(OUTER).flat_map(|(names, _)| *names)
-}
-
 /// A function's whole hook, given the one that it has for other devices.
 pub fn around(function: &Function, inner: String) -> String {
-    let name = function.name.as_str();
-    let find = |hooks: &[(&[&str], &'static str)]| {
-        hooks.iter().find(|(names, _)| names.contains(&name)).map(|(_, text)| *text)
-    };
-    let appends = name.contains("CommandListAppend") && function.params[0].name == "hCommandList";
+    let appends =
+        function.name.contains("CommandListAppend") && function.params[0].name == "hCommandList";
     let other_append = appends.then_some("{ npu::appends::other($hCommandList); INNER }");
-    match find(OWN).or(find(OUTER)).or(other_append) {
+    match listed(OWN, function).or(listed(OUTER, function)).or(other_append) {
         Some(text) => text.replace("INNER", &inner),
         None => inner,
     }

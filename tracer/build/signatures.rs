@@ -4,10 +4,6 @@ use xputrace_schema::{Api, Direction, Function, Linkage, Pointee, Repr, Returns,
 
 use crate::Table;
 
-const CL_INVALID_OPERATION: i32 = -59;
-const MFX_ERR_UNSUPPORTED: i32 = -3;
-const ZE_RESULT_ERROR_UNSUPPORTED_FEATURE: u32 = 0x7800_0003;
-
 pub fn emit(table: &Table) -> String {
     let mut listing = String::new();
     let mut methods = String::new();
@@ -75,12 +71,12 @@ pub fn typed(table: &Table, ty: &Type) -> String {
     }
 }
 
-/// The API's error for a function that is not there.
-pub fn unsupported(api: Api) -> u32 {
+/// A `u32` expression for the API's error for a function that is not there.
+pub fn unsupported(api: Api) -> &'static str {
     match api {
-        Api::OpenCl => CL_INVALID_OPERATION as u32,
-        Api::LevelZero => ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
-        Api::Media => MFX_ERR_UNSUPPORTED as u32,
+        Api::OpenCl => "(opencl_sys::CL_INVALID_OPERATION as u32)",
+        Api::LevelZero => "ze_sys::ZE_RESULT_ERROR_UNSUPPORTED_FEATURE",
+        Api::Media => "(xputrace_format::media::status::UNSUPPORTED as u32)",
     }
 }
 
@@ -96,13 +92,11 @@ fn method(table: &Table, id: usize, function: &Function) -> String {
     let code = unsupported(function.api);
     let (returns, missing) = match (&function.returns, function.api) {
         (Returns::Nothing, _) => ("()".to_owned(), String::new()),
-        (Returns::Status, Api::OpenCl | Api::Media) => {
-            ("i32".to_owned(), format!("{code}_u32 as i32"))
-        }
+        (Returns::Status, Api::OpenCl | Api::Media) => ("i32".to_owned(), format!("{code} as i32")),
         (Returns::Status, Api::LevelZero) => ("u32".to_owned(), code.to_string()),
         (Returns::Value(scalar), _) => {
             let report = status_parameter(function)
-                .map(|at| format!("if !a{at}.is_null() {{ *a{at} = {code}_u32 as i32; }}"));
+                .map(|at| format!("if !a{at}.is_null() {{ *a{at} = {code} as i32; }}"));
             (
                 typed(table, &Type::Scalar(scalar.clone())),
                 format!("{} std::mem::zeroed()", report.unwrap_or_default()),

@@ -7,7 +7,7 @@ use xputrace_schema::{
 use crate::signatures::{
     arguments, parameters, primitive, register, status_parameter, unsupported,
 };
-use crate::{Table, hooks, layouts};
+use crate::{Table, hooks, layouts, overrides};
 
 /// `ZE_RESULT_NOT_READY` and `MFX_WRN_IN_EXECUTION`.
 const NOT_READY: u32 = 1;
@@ -32,28 +32,6 @@ pub fn word(name: &str, ty: &Type) -> String {
 pub fn parameter<'f>(function: &'f Function, name: &str) -> Option<(String, &'f Type)> {
     let index = function.params.iter().position(|param| param.name == name)?;
     Some((format!("a{index}"), &function.params[index].ty))
-}
-
-/// Whether programs call it for each launch. The others' wrappers are small instead of fastest.
-fn is_frequent(function: &Function) -> bool {
-    const WORDS: &[&str] = &[
-        "EnqueueNDRange",
-        "AppendLaunchKernel",
-        "zeGraphSetArgument",
-        "clSetKernelArg",
-        "zeKernelSet",
-        "zeEventHost",
-        "zeEventQuery",
-        "clGetEvent",
-        "clRetainEvent",
-        "clRetainMem",
-        "clReleaseEvent",
-        "clReleaseMem",
-        "clFlush",
-        "FenceReset",
-    ];
-    matches!(function.role, Role::Wait | Role::Poll)
-        || WORDS.iter().any(|word| function.name.contains(word))
 }
 
 struct Wrapper<'t> {
@@ -96,7 +74,7 @@ impl Wrapper<'_> {
                     format!("{{ (a{at} as *mut u32).write_unaligned({code}); 0 }}"),
                 )
             }
-            (None, Returns::Status) => ("result as u32".to_owned(), code.to_string()),
+            (None, Returns::Status) => ("result as u32".to_owned(), format!("{code} as u64")),
             (None, _) => ("0".to_owned(), "0".to_owned()),
         };
         let tag = match (function.role, function.api) {
@@ -122,7 +100,7 @@ impl Wrapper<'_> {
             _ => "false",
         };
         let needs_time = hooks.contains("context,") || hooks.contains("(context");
-        let (enter, exit) = match is_frequent(function) {
+        let (enter, exit) = match overrides::is_frequent(function) {
             true => ("enter_by(gate, ", "exit"),
             false => ("enter_compactly(", "exit_compactly"),
         };

@@ -23,6 +23,9 @@ use crate::Handle;
 use crate::sync::Lock;
 use queues::Queue;
 
+/// No name or list of extensions is this long, so a driver that says so is wrong.
+const MAX_INFO_BYTES: u64 = 1 << 20;
+
 #[derive(Default)]
 pub(crate) struct State {
     devices: Lock<FxHashMap<Handle, DeviceId>>,
@@ -55,16 +58,20 @@ pub(crate) fn ask<T: Default>(query: impl Query) -> Option<T> {
         .then_some(value)
 }
 
-pub(crate) fn ask_bytes(query: impl Query) -> Option<Vec<u8>> {
-    const MAX_BYTES: u64 = 1 << 20;
+/// Asks for the size, and then for the answer. `None` if it has more than `max_bytes`.
+pub(crate) fn ask_array<T: Clone + Default>(max_bytes: u64, query: impl Query) -> Option<Vec<T>> {
     let mut size = 0;
-    if query(0, std::ptr::null_mut(), &mut size) != 0 || size > MAX_BYTES {
-        return None;
-    }
-    let mut text = vec![0_u8; size as usize];
-    let status = query(size, text.as_mut_ptr().cast(), std::ptr::null_mut());
+    (query(0, std::ptr::null_mut(), &mut size) == 0 && size <= max_bytes).then_some(())?;
+    let mut array = vec![T::default(); size as usize / size_of::<T>()];
+    let size = size_of_val(&*array) as u64;
+    (query(size, array.as_mut_ptr().cast(), std::ptr::null_mut()) == 0).then_some(array)
+}
+
+/// A text, without the zero that ends it.
+pub(crate) fn ask_bytes(query: impl Query) -> Option<Vec<u8>> {
+    let mut text = ask_array(MAX_INFO_BYTES, query)?;
     text.truncate(text.iter().position(|&byte| byte == 0).unwrap_or(text.len()));
-    (status == 0).then_some(text)
+    Some(text)
 }
 
 /// # Safety

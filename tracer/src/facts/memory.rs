@@ -105,8 +105,13 @@ fn change<T>(work: impl FnOnce(&mut Known) -> Option<T>) -> Option<T> {
     })
 }
 
+#[inline]
+fn has_host_buffers() -> bool {
+    Session::existing().is_some_and(|found| found.facts.memory.has_host_buffers.load(Relaxed))
+}
+
 fn change_host_buffers(work: impl FnOnce(&mut Known) -> Option<()>) {
-    if Session::existing().is_some_and(|found| found.facts.memory.has_host_buffers.load(Relaxed)) {
+    if has_host_buffers() {
         change(work);
     }
 }
@@ -137,9 +142,7 @@ fn look_up(address: usize) -> Option<Span> {
 
 #[inline]
 pub fn kind_of_buffer(buffer: Handle) -> MemoryKind {
-    let has_any =
-        Session::existing().is_some_and(|found| found.facts.memory.has_host_buffers.load(Relaxed));
-    match has_any && kind_at(buffer.0 as *mut c_void) == MemoryKind::Host {
+    match has_host_buffers() && kind_at(buffer.0 as *mut c_void) == MemoryKind::Host {
         true => MemoryKind::Host,
         false => MemoryKind::Device,
     }

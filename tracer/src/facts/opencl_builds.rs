@@ -13,7 +13,7 @@ use super::opencl_kernels::{Labels, Traits};
 use super::{Facts, Origin, with_session};
 use crate::calls::Context;
 use crate::capture::{read_integer, read_text};
-use crate::opencl::{Query, ask};
+use crate::opencl::{Query, ask, ask_array};
 use crate::os::clock;
 use crate::recorder::record_note;
 use crate::session::Session;
@@ -233,7 +233,10 @@ impl Job {
                 continue;
             }
             let traits = Traits::of(session, next, device);
-            let log = ask_array(build_info(next, program, device, CL_PROGRAM_BUILD_LOG));
+            let log = ask_array(
+                MAX_ANSWER_BYTES,
+                build_info(next, program, device, CL_PROGRAM_BUILD_LOG),
+            );
             let mut note =
                 facts.new_module(self.origin, end, &self.options, &log.unwrap_or_default());
             let sources = self.sources(&known, device, &mut note);
@@ -289,7 +292,7 @@ fn build_info(next: &Dispatch, program: Handle, device: Handle, query: u32) -> i
 }
 
 fn devices_of(next: &Dispatch, program: Handle) -> Option<Vec<Handle>> {
-    ask_array(program_info(next, program, CL_PROGRAM_DEVICES))
+    ask_array(MAX_ANSWER_BYTES, program_info(next, program, CL_PROGRAM_DEVICES))
 }
 
 /// One for each of `devices`, which are all of the program's.
@@ -301,18 +304,11 @@ fn executables(next: &Dispatch, program: Handle, devices: &[Handle]) -> Option<V
             == Some(CL_PROGRAM_BINARY_TYPE_EXECUTABLE)
     };
     devices.iter().all(is_executable).then_some(())?;
-    let sizes = ask_array::<u64>(program_info(next, program, CL_PROGRAM_BINARY_SIZES))?;
+    let sizes =
+        ask_array::<u64>(MAX_ANSWER_BYTES, program_info(next, program, CL_PROGRAM_BINARY_SIZES))?;
     let room = |size| (size <= MAX_ANSWER_BYTES).then(|| vec![0_u8; size as usize]);
     let mut binaries = sizes.into_iter().map(room).collect::<Option<Vec<_>>>()?;
     let mut places = Vec::from_iter(binaries.iter_mut().map(|binary| binary.as_mut_ptr()));
     let (query, size) = (program_info(next, program, CL_PROGRAM_BINARIES), size_of_val(&*places));
     (query(size as u64, places.as_mut_ptr().cast(), std::ptr::null_mut()) == 0).then_some(binaries)
-}
-
-fn ask_array<T: Clone + Default>(query: impl Query) -> Option<Vec<T>> {
-    let mut size = 0;
-    (query(0, std::ptr::null_mut(), &mut size) == 0 && size <= MAX_ANSWER_BYTES).then_some(())?;
-    let mut array = vec![T::default(); size as usize / size_of::<T>()];
-    let size = size_of_val(&*array) as u64;
-    (query(size, array.as_mut_ptr().cast(), std::ptr::null_mut()) == 0).then_some(array)
 }

@@ -13,7 +13,7 @@ use super::{GAVE_WAY, SYSMAN_JOB, add_set, complain, complain_of_driver, start_h
 use crate::control::PauseWatch;
 use crate::guard::{guarded, is_broken};
 use crate::level_zero::devices;
-use crate::os::helper::{Helper, has_main_thread_ended};
+use crate::os::helper::Helper;
 use crate::os::{clock, process, threads};
 use crate::recorder::record_counters;
 use crate::session::Session;
@@ -100,7 +100,7 @@ impl Sampler {
             }
             // This thread must not keep alive a process whose own threads have all ended.
             let is_alone = Session::existing().is_some_and(|session| session.rings.in_use() <= 1);
-            if is_alone && has_main_thread_ended() && !crate::timing::is_exiting() {
+            if is_alone && threads::has_main_thread_ended() && !crate::timing::is_exiting() {
                 return;
             }
         }

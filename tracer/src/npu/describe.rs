@@ -7,9 +7,10 @@ use xputrace_format::npu::{Argument, Graph, Origin};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 use ze_sys::npu::*;
 
+use crate::capture::read_pieces;
 pub(super) use crate::level_zero::devices::text;
 use crate::level_zero::ok;
-use crate::os::memory::{PAGE_BYTES, read_checked};
+use crate::os::memory::read_checked;
 use crate::{Dispatch, Handle};
 
 /// With these limits a graph's note fits in one record, however much of it has to be escaped.
@@ -27,17 +28,11 @@ pub(super) fn head(stype: u32) -> Head {
 }
 
 /// The start of a string at an address that may be anything.
-pub(super) fn text_at(mut address: usize) -> String {
+pub(super) fn text_at(address: usize) -> String {
     let mut bytes = Vec::new();
-    while address != 0 && bytes.len() < MAX_TEXT_BYTES && !bytes.contains(&0) {
-        let mut page = vec![0; PAGE_BYTES - address % PAGE_BYTES];
-        if !read_checked(address, &mut page) {
-            break;
-        }
-        address += page.len();
-        bytes.extend(page.into_iter().map(|byte| byte as c_char));
-    }
-    text(&bytes[..bytes.len().min(MAX_TEXT_BYTES)])
+    let take = |piece: &[u8]| bytes.extend(piece.iter().map(|&byte| byte as c_char));
+    read_pieces(address as u64, MAX_TEXT_BYTES as u64, true, take);
+    text(&bytes)
 }
 
 /// The hash of a graph's input, and whether it covers only samples, as it must for gigabytes.

@@ -64,7 +64,7 @@ pub(crate) fn id_of(timing: &Timing, next: &Dispatch, device: Handle) -> DeviceI
     *devices.entry(device).or_insert_with(|| timing.add_device(describe(next, device)))
 }
 
-fn device_info(next: &Dispatch, device: Handle, query: u32) -> impl Query {
+pub(super) fn device_info(next: &Dispatch, device: Handle, query: u32) -> impl Query {
     // SAFETY: the device is valid, and each caller passes a buffer of the size that it names.
     move |size, value, got| unsafe { next.clGetDeviceInfo(device, query, size, value, got) }
 }

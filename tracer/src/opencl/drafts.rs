@@ -6,6 +6,8 @@ use std::ptr::null_mut;
 
 use opencl_sys::{CL_DEVICE_EXTENSIONS_WITH_VERSION, CL_DEVICE_TYPE_ALL, make_version};
 
+use super::devices::device_info;
+use super::{MAX_INFO_BYTES, ask_array};
 use crate::{Dispatch, Handle, calls};
 
 /// A `cl_name_version`: the version, and 64 bytes for the name.
@@ -42,14 +44,8 @@ pub unsafe fn form_on(next: &Dispatch, platform: Handle, function: usize) -> usi
 }
 
 fn version_of(next: &Dispatch, device: Handle, extension: &CStr) -> Option<u32> {
-    // SAFETY: the driver gave out the device, and each call names its buffer's size.
-    let query = |size, value, got| unsafe {
-        next.clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS_WITH_VERSION, size, value, got) == 0
-    };
-    let mut size = 0;
-    query(0, null_mut(), &raw mut size).then_some(())?;
-    let mut entries = vec![0_u8; size as usize];
-    query(size, entries.as_mut_ptr().cast(), null_mut()).then_some(())?;
+    let query = device_info(next, device, CL_DEVICE_EXTENSIONS_WITH_VERSION);
+    let entries = ask_array::<u8>(MAX_INFO_BYTES, query)?;
     entries.chunks_exact(ENTRY_BYTES).find_map(|entry| {
         let (version, name) = entry.split_first_chunk()?;
         name.starts_with(extension.to_bytes_with_nul()).then(|| u32::from_ne_bytes(*version))

@@ -275,7 +275,3 @@ pub fn can_load(library: &CStr) -> bool {
     // SAFETY: the name is a C string.
     !unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY) }.is_null()
 }
-
-pub fn has_main_thread_ended() -> bool {
-    std::fs::read_link("/proc/self/exe").is_err()
-}

@@ -127,6 +127,10 @@ pub fn watch_main() {
     }
 }
 
+pub fn has_main_thread_ended() -> bool {
+    std::fs::read_link("/proc/self/exe").is_err()
+}
+
 /// After `main` has called `pthread_exit`, glibc calls `exit` whenever its count of threads drops
 /// to zero, which the thread that runs the exit handlers is no longer in. So one of our threads
 /// stays for as long as such a thread may be there.
@@ -135,9 +139,8 @@ fn outlast_exit() {
     static IS_LINGERING: AtomicBool = AtomicBool::new(false);
     // Neither takes a descriptor. The folder has a link for each thread, and two more.
     let has_other_threads = || {
-        let is_main_gone = std::fs::read_link("/proc/self/exe").is_err();
         let links = std::fs::metadata("/proc/self/task").map_or(0, |folder| folder.nlink());
-        links > 2 + u64::from(is_main_gone) + OURS.load(SeqCst)
+        links > 2 + u64::from(has_main_thread_ended()) + OURS.load(SeqCst)
     };
     if HAS_MAIN_ENDED.load(SeqCst) && !IS_LINGERING.swap(true, SeqCst) {
         let since = Instant::now();
