@@ -46,6 +46,10 @@ pub const AROUND: Hooks = &[
 ];
 
 pub const AFTER_SUCCESS: Hooks = &[
-    (&["clGetPlatformIDs"], "opencl::devices::note_loader(next)"),
+    (
+        &["clGetPlatformIDs"],
+        "opencl::devices::platforms_found(next, $platforms, $num_entries, $num_platforms)",
+    ),
+    (&["clCreateContextFromType"], "opencl::gaps::look_at(next, Handle(result as usize))"),
     (&["clGetDeviceIDs"], "opencl::devices::found(next, $devices, $num_entries, $num_devices)"),
 ];

@@ -2,7 +2,7 @@
 
 use xputrace_schema::{Api, Direction, Function, Linkage, Pointee, Repr, Returns, Scalar, Type};
 
-use crate::Table;
+use crate::{Table, tables};
 
 pub fn emit(table: &Table) -> String {
     let mut listing = String::new();
@@ -103,9 +103,15 @@ fn method(table: &Table, id: usize, function: &Function) -> String {
             )
         }
     };
+    let guard = match (tables::opencl_slot(table, name), function.params.first()) {
+        (Some(slot @ ..64), Some(first)) if typed(table, &first.ty) == "Handle" => {
+            format!(".filter(|_| !opencl::gaps::is_gap(a0, {slot}))")
+        }
+        _ => String::new(),
+    };
     format!(
         "#[inline] pub(crate) unsafe fn {name}(&self, {params}) -> {returns} {{ unsafe {{
-            match self.known({id}) {{
+            match self.known({id}){guard} {{
                 Some(real) => transmute::<_, unsafe extern \"C-unwind\" fn({params}) -> {returns}>(real)({arguments}),
                 None => {{ {missing} }}
             }}

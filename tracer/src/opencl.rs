@@ -9,6 +9,7 @@
 pub mod commands;
 pub mod devices;
 pub mod drafts;
+pub mod gaps;
 pub mod hiding;
 pub mod queues;
 

@@ -8,7 +8,7 @@ use opencl_sys::*;
 use xputrace_format::DeviceId;
 use xputrace_format::note::{Device, Loader, Note};
 
-use super::{Query, ask, ask_bytes, returned};
+use super::{Query, ask, ask_bytes, gaps, returned};
 use crate::guard::guarded;
 use crate::recorder::record_note;
 use crate::session::Session;
@@ -25,18 +25,38 @@ fn ask_text(query: impl Query) -> String {
     String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT_BYTES)]).trim().to_owned()
 }
 
-pub fn note_loader(next: &Dispatch) {
+type LoaderInfo = unsafe extern "C" fn(u32, u64, *mut c_void, *mut u64) -> i32;
+
+/// Only an ICD loader has it.
+pub(super) fn loader_info(next: &Dispatch) -> Option<LoaderInfo> {
+    // SAFETY: the name is a C string, and `cl_loader_info` gives the function this signature.
+    unsafe {
+        let name = c"clGetICDLoaderInfoOCLICD";
+        std::mem::transmute::<*mut c_void, Option<LoaderInfo>>(
+            next.clGetExtensionFunctionAddress(name.as_ptr().cast()),
+        )
+    }
+}
+
+pub unsafe fn platforms_found(
+    next: &Dispatch,
+    platforms: *const Handle,
+    capacity: u32,
+    count: *const u32,
+) {
+    note_loader(next);
+    // SAFETY: the call succeeded.
+    for &platform in unsafe { returned(platforms, capacity, count) } {
+        gaps::look_at(next, platform);
+    }
+}
+
+fn note_loader(next: &Dispatch) {
     guarded(|| {
         if Session::recording()?.timing.opencl.has_noted_loader.swap(true, Relaxed) {
             return None;
         }
-        type Info = unsafe extern "C" fn(u32, u64, *mut c_void, *mut u64) -> i32;
-        // SAFETY: the name is a C string, and `cl_loader_info` gives the function this signature.
-        let info = unsafe {
-            let function =
-                next.clGetExtensionFunctionAddress(c"clGetICDLoaderInfoOCLICD".as_ptr().cast());
-            std::mem::transmute::<*mut c_void, Option<Info>>(function)?
-        };
+        let info = loader_info(next)?;
         // SAFETY: `ask_text` passes a buffer of the size that it names.
         let text = |query| ask_text(|size, value, got| unsafe { info(query, size, value, got) });
         record_note(&Note::Loader(Loader {
@@ -52,6 +72,7 @@ pub unsafe fn found(next: &Dispatch, devices: *const Handle, capacity: u32, coun
         let timing = &Session::recording()?.timing;
         // SAFETY: the call succeeded.
         for &device in unsafe { returned(devices, capacity, count) } {
+            gaps::look_at(next, device);
             id_of(timing, next, device);
         }
         Some(())

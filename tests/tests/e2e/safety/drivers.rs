@@ -40,3 +40,22 @@ fn a_driver_that_answers_nonsense_harms_neither_program_nor_trace() {
         run_on("-DANSWERS", answer);
     }
 }
+
+#[test]
+fn a_null_slot_in_the_drivers_own_table_is_not_called_by_the_tracer() {
+    for (slot, timed) in [
+        ("clGetEventProfilingInfo", 0),
+        ("clGetDeviceInfo", 21),
+        ("clGetProgramBuildInfo", 21),
+        ("clGetKernelInfo", 21),
+        ("clReleaseEvent", 21),
+    ] {
+        let sandbox = Sandbox::new();
+        let layer = client("safety/null_slot").shared().arg(format!("-DSLOT={slot}")).build();
+        let mut program = sandbox.command(client("launch").opencl().build());
+        let (_, trace) = program.arg("20").env("OPENCL_LAYERS", layer).trace_unchanged();
+        let summary = trace.summary_with_warnings();
+        assert_eq!(summary.calls("clEnqueueNDRangeKernel"), 20, "{slot}");
+        assert_eq!(summary.total("device_commands"), timed, "{slot}");
+    }
+}
