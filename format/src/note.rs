@@ -118,7 +118,7 @@ pub struct CalendarError {
 }
 
 /// A part of the software stack that was mapped into the process.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Library {
     /// `loader`, `layer`, `driver` or `compiler`.
     pub role: String,
@@ -128,7 +128,7 @@ pub struct Library {
     pub build_id: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Loader {
     pub name: String,
     pub version: String,
@@ -286,6 +286,13 @@ pub enum Category {
     #[default]
     #[serde(other)]
     Other,
+}
+
+impl Category {
+    /// An inference counts as one too.
+    pub fn is_kernel(self) -> bool {
+        matches!(self, Self::Kernel | Self::Inference)
+    }
 }
 
 impl Note {

@@ -124,6 +124,10 @@ pub fn variable(name: &str) -> String {
 }
 
 impl Settings {
+    pub fn wants_metrics(&self) -> bool {
+        !self.metrics.is_empty() || self.metrics_per_kernel
+    }
+
     pub fn admits_api(&self, api: Api) -> bool {
         (self.api.is_empty() || self.api.contains(&api)) && !self.exclude_api.contains(&api)
     }

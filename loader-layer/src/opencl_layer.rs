@@ -2,16 +2,14 @@
 
 use std::ffi::c_void;
 
+use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
+use opencl_sys::{CL_INVALID_VALUE, CL_OUT_OF_HOST_MEMORY};
 use xputrace_tracer::{calls, guarded};
 
 use crate::linker::{self, Library, Scope};
 use crate::{Address, routes, tables};
 
-const CL_INVALID_VALUE: i32 = -30;
-const CL_OUT_OF_HOST_MEMORY: i32 = -6;
-const CL_LAYER_API_VERSION: u32 = 0x4240;
-const CL_LAYER_NAME: u32 = 0x4241;
-const API_VERSION: [u8; 4] = 100_u32.to_ne_bytes();
+const API_VERSION: [u8; 4] = CL_LAYER_API_VERSION_100.to_ne_bytes();
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clGetLayerInfo(

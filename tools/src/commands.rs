@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod export;
 pub mod header;
 pub mod lib_path;
+mod live;
 pub mod manual;
 pub mod metrics;
 pub mod open;
@@ -37,6 +38,11 @@ fn with_trace<T>(path: &Path, read: impl FnOnce(&Trace) -> Result<T>) -> Result<
         say(format_args!("warning: {warning}"));
     }
     outcome
+}
+
+fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
 }
 
 /// A reader that leaves early, as `head` does, is no error.

@@ -15,34 +15,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use crate::api::Api;
 pub use child::{Failure, Probe, answer, own_command};
 pub use inventory::{Device, Inventory, Kind, same_hardware};
 
 pub const SUBCOMMAND: &str = "probe";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum Api {
-    Opencl,
-    LevelZero,
-}
-
-impl Api {
-    /// As a trace's devices have it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Opencl => "OpenCL",
-            Self::LevelZero => "Level Zero",
-        }
-    }
-
-    pub fn loader(self) -> &'static str {
-        match self {
-            Self::Opencl => "libOpenCL.so.1",
-            Self::LevelZero => "libze_loader.so.1",
-        }
-    }
-}
 
 /// What a child does. A device is given by its index in the [`Inventory`].
 #[derive(Serialize, Deserialize)]

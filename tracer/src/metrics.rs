@@ -46,10 +46,6 @@ pub(crate) struct Metrics {
     sampler: sampler::Sampler,
 }
 
-fn are_wanted() -> bool {
-    !settings().metrics.is_empty() || settings().metrics_per_kernel
-}
-
 /// Says on stderr, and in the trace, why counters are missing.
 pub(crate) fn complain(text: &str) {
     process::say(format_args!("{text}"));
@@ -90,7 +86,7 @@ pub(crate) struct Enabling(&'static Metrics);
 /// Before a call that initialises Level Zero's drivers.
 pub(crate) fn initializing(next: &'static Dispatch) -> Option<Enabling> {
     starting();
-    let metrics = &are_wanted().then(Session::recording)??.metrics;
+    let metrics = &settings().wants_metrics().then(Session::recording)??.metrics;
     guarded(|| {
         let check = || {
             let checked = survey::check(next);

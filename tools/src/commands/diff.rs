@@ -115,10 +115,7 @@ pub(super) fn compare(
     let report = Report::of(&sides, outputs.threshold, has_failed);
     let limit = |rows| if outputs.all { usize::MAX } else { rows };
     super::to_stdout(|out| match outputs {
-        Outputs { json: true, .. } => {
-            serde_json::to_writer_pretty(&mut *out, &report)?;
-            writeln!(out)
-        }
+        Outputs { json: true, .. } => super::write_json(out, &report),
         Outputs { markdown: true, .. } => markdown::write(out, &report, limit(TERMINAL_ROWS)),
         _ => terminal::write(out, &report, limit(TERMINAL_ROWS)),
     })?;

@@ -16,7 +16,6 @@ mod variables;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -113,7 +112,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         findings,
     };
     super::to_stdout(|out| match options.json {
-        true => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),
+        true => super::write_json(out, &report),
         false => text::write(out, &report),
     })?;
     let is_broken = report.findings.iter().any(|finding| finding.severity == Severity::Broken);

@@ -33,13 +33,9 @@ pub fn survey() -> Result<Survey> {
 
 /// The tracer tells of metrics that fail, but not of those that it never came to try.
 pub fn say_if_out_of_reach(trace: &Trace, settings: &Settings) {
-    let has_tried = |process: &Process| {
-        let mut devices =
-            process.definitions().queues.keys().filter_map(|&it| process.device_of(it));
-        devices.any(|device| device.api != Api::Opencl.name())
-    };
-    let are_wanted = !settings.metrics.is_empty() || settings.metrics_per_kernel;
-    if are_wanted && !trace.processes().iter().any(has_tried) {
+    let has_tried =
+        |process: &Process| process.used_devices().any(|it| it.api != Api::Opencl.name());
+    if settings.wants_metrics() && !trace.processes().iter().any(has_tried) {
         say("there are no metrics: they need Level Zero, and the program made no queue with it");
     }
 }
@@ -66,8 +62,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     super::to_stdout(|out| {
         if options.json {
-            serde_json::to_writer_pretty(&mut *out, &survey)?;
-            return writeln!(out);
+            return super::write_json(out, &survey);
         }
         for device in survey.devices.iter_mut().filter(|device| !device.groups.is_empty()) {
             writeln!(out, "{}", Escaped(&device.name))?;

@@ -4,15 +4,16 @@
 
 mod server;
 
+use std::env;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
 use super::export::{self, protobuf};
+use crate::machine::{host_name, variable};
 use crate::model::timeline::Timeline;
 use crate::text::{Escaped, say, shell_word};
 use server::Server;
@@ -77,10 +78,10 @@ pub fn run(options: &Options) -> Result<()> {
 /// `connection` has the client's address and port, and then the server's. The host's name is the
 /// better guess, since the address may be one behind a gateway, or that of the login node of a job.
 fn forwarding_line(port: u16, connection: &str) -> String {
-    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let host = host_name();
     let mut fields = connection.split(' ').skip(2);
     let (address, ssh_port) = (fields.next(), fields.next().filter(|&port| port != "22"));
-    let host = Some(host.trim()).filter(|host| !host.is_empty()).or(address).unwrap_or("HOST");
+    let host = Some(&*host).filter(|host| !host.is_empty()).or(address).unwrap_or("HOST");
     let user = env::var("USER").map_or(String::new(), |user| user + "@");
     let ssh_port = ssh_port.map_or(String::new(), |port| format!("-p {} ", shell_word(port)));
     format!("ssh -N -L {port}:127.0.0.1:{port} {ssh_port}{}", shell_word(&(user + host)))
@@ -88,9 +89,8 @@ fn forwarding_line(port: u16, connection: &str) -> String {
 
 /// Anyone can read a command line, so the browser gets a private file that leads to the address.
 fn start_browser(url: &str) -> Option<NamedTempFile> {
-    let is_set = |name| env::var_os(name).filter(|value| !value.is_empty());
-    let has_desktop = is_set("DISPLAY").or_else(|| is_set("WAYLAND_DISPLAY"));
-    let browser = is_set("BROWSER").or_else(|| has_desktop.map(|_| "xdg-open".into()))?;
+    let has_desktop = variable("DISPLAY").or_else(|| variable("WAYLAND_DISPLAY"));
+    let browser = variable("BROWSER").or_else(|| has_desktop.map(|_| "xdg-open".into()))?;
     let start = || {
         let mut signpost =
             tempfile::Builder::new().prefix("xputrace-").suffix(".html").tempfile()?;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use xputrace_format::capture::{REQUESTS_FILE, request};
 use xputrace_format::{FILE_EXTENSION, folder};
 
-use super::top::live;
+use super::live;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -66,7 +66,7 @@ pub fn run(options: &Options) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))?;
     }
     super::to_stdout(|out| match options.json {
-        true => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),
+        true => super::write_json(out, &report),
         false => terminal::write(out, &report),
     })?;
     report.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));

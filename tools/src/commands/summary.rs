@@ -39,7 +39,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     super::with_trace(&options.trace, |trace| {
         super::to_stdout(|out| match options.json {
-            true => write_json(out, trace),
+            true => super::write_json(out, &report(trace)),
             false => write_text(out, trace),
         })
     })
@@ -60,9 +60,4 @@ pub(super) fn write_text(out: &mut impl Write, trace: &Trace) -> io::Result<()> 
 
 fn report(trace: &Trace) -> Report<'_> {
     crate::progress::during("reading", || Report::of(trace))
-}
-
-fn write_json(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, &report(trace))?;
-    writeln!(out)
 }

@@ -2,8 +2,6 @@
 
 #![forbid(unsafe_code)]
 
-pub(super) mod live;
-
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,6 +9,8 @@ use std::time::Duration;
 use anyhow::Result;
 use xputrace_format::{Command, ThreadId};
 
+use super::live;
+use crate::machine;
 use crate::model::{CallState, LatestCall, Process, Time, Trace};
 use crate::text::{Escaped, counted, duration, grouped};
 
@@ -36,7 +36,7 @@ pub fn run(options: &Options) -> Result<()> {
     let repeats = !options.once && io::stdout().is_terminal();
     loop {
         // Before the trace is read, so that all up to this time is in it.
-        let now = live::raw_clock();
+        let now = machine::raw_clock();
         let is_any_running = super::with_trace(&path, |trace| {
             let (report, is_any_running) = report(trace, now)?;
             super::to_stdout(|out| {

@@ -5,7 +5,7 @@
 
 #![forbid(unsafe_code)]
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -13,10 +13,11 @@ use std::process::Command;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
+use xputrace_format::counters::LOADER;
 
 use super::recording::append_to_list;
+use crate::machine;
 
-const LOADER: &str = "libze_loader.so.1";
 const TRACING_LAYER: &str = "libze_tracing_layer.so.1";
 const ENABLE_VARIABLE: &str = "ZE_ENABLE_TRACING_LAYER";
 /// Where newer loaders look for their layers, and the static stub for the loader.
@@ -37,28 +38,18 @@ pub fn apply(command: &mut Command, tracer: &Path) -> Result<()> {
     let folder = tracer.with_file_name("layer");
     link(tracer, &folder, TRACING_LAYER.as_ref())?;
     let mut search_path = folder.into_os_string();
-    if let Some(inherited) = given("LD_LIBRARY_PATH") {
+    if let Some(inherited) = machine::variable("LD_LIBRARY_PATH") {
         search_path.extend([":".as_ref(), inherited.as_os_str()]);
     }
-    let program = locate(command.get_program().as_ref());
-    let layers_folder = given(FOLDER_VARIABLE).map(PathBuf::from);
+    // Links are followed, as they are for `$ORIGIN`.
+    let program =
+        machine::locate(command.get_program().as_ref()).and_then(|it| it.canonicalize().ok());
+    let layers_folder = machine::variable(FOLDER_VARIABLE).map(PathBuf::from);
     if let Some(real) = layers_folder.or_else(|| folder_ahead(&program?, &search_path, tracer)) {
         command.env(FOLDER_VARIABLE, mirror(&real, tracer)?);
     }
     command.env("LD_LIBRARY_PATH", search_path).env(ENABLE_VARIABLE, "1");
     Ok(())
-}
-
-fn given(variable: &str) -> Option<OsString> {
-    env::var_os(variable).filter(|value| !value.is_empty())
-}
-
-/// The file that runs, with links followed as they are for `$ORIGIN`.
-fn locate(program: &Path) -> Option<PathBuf> {
-    let is_searched = program.components().count() == 1;
-    let folders = if is_searched { given("PATH")? } else { ".".into() };
-    let mut candidates = env::split_paths(&folders).map(|folder| folder.join(program));
-    candidates.find(|path| path.is_file())?.canonicalize().ok()
 }
 
 /// The loader's folder, if a `DT_RPATH` has the real tracing layer found ahead of the search path.

@@ -2,10 +2,9 @@
 
 #![forbid(unsafe_code)]
 
-use std::env;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use elf::abi::{EM_X86_64, PT_INTERP};
@@ -15,7 +14,8 @@ use rustix::fs::{Mode, fgetxattr};
 use rustix::process::{getgid, getuid};
 
 use super::layer::DYNAMIC_LINKER;
-use crate::probe::Api;
+use crate::api::Api;
+use crate::machine::locate;
 
 /// These start a program elsewhere, or with another environment.
 const GATEKEEPERS: [&str; 8] =
@@ -80,15 +80,4 @@ fn linked_libraries(program: &Path) -> Vec<(String, bool)> {
     let listing = String::from_utf8_lossy(listing.as_ref().map_or(&[], |it| &it.stdout));
     let libraries = listing.lines().filter_map(|line| line.trim().split_once(" => "));
     libraries.map(|(name, place)| (name.to_owned(), place != "not found")).collect()
-}
-
-/// As `execvp` does.
-fn locate(program: &Path) -> Option<PathBuf> {
-    let is_program = |path: &PathBuf| {
-        path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
-    };
-    if program.as_os_str().as_encoded_bytes().contains(&b'/') {
-        return Some(program.to_owned()).filter(is_program);
-    }
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(is_program)
 }

@@ -12,10 +12,10 @@ use std::{env, io};
 use xputrace_format::folder::{self, OUTPUT_VARIABLE, RUN_VARIABLE};
 use xputrace_format::launcher::Rank;
 use xputrace_format::run::{CLAIMS_FOLDER, Run};
-use xputrace_format::settings::ITT_VARIABLE;
-use xputrace_format::settings::Via;
+use xputrace_format::settings::{ITT_VARIABLE, Via};
 
 use super::{Ending, RecordingOptions, ranks};
+use crate::machine;
 
 /// Gives the program a variable's inherited paths, and then `path`.
 pub(super) fn append_to_list(command: &mut Command, variable: &str, path: &Path) {
@@ -119,7 +119,7 @@ impl Recording {
         command.env(OUTPUT_VARIABLE, std::path::absolute(&self.folder)?);
         command.env(RUN_VARIABLE, self.run.to_variable());
         // The library does the same, but only after the constructors of the program's libraries.
-        if self.options.settings.itt && env::var_os(ITT_VARIABLE).is_none_or(|it| it.is_empty()) {
+        if self.options.settings.itt && machine::variable(ITT_VARIABLE).is_none() {
             command.env(ITT_VARIABLE, tracer);
         }
         Ok(())

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 
 use rangemap::RangeSet;
-use xputrace_format::note::Category;
 use xputrace_format::{Command, Detail, DeviceId, ThreadId};
 
 use super::waits::Named;
@@ -100,8 +99,7 @@ impl Process {
                 }
                 _ => device_command.ended_by.unwrap_or(self.time(command.submitted_by.at)),
             };
-            let is_kernel =
-                matches!(self.label(command.label).1, Category::Kernel | Category::Inference);
+            let is_kernel = self.label(command.label).1.is_kernel();
             activity.kernels += u64::from(is_kernel && (from..=to).contains(&ended));
             Ok(())
         });

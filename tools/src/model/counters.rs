@@ -3,10 +3,11 @@
 mod readings;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
+use rangemap::RangeSet;
 use serde::Serialize;
 use xputrace_format::counters::{Card, CounterSet, ENERGY, Kind, Source};
-use xputrace_format::note::Category;
 use xputrace_format::{DeviceRecord, LabelId};
 
 pub use readings::Reading;
@@ -112,8 +113,7 @@ impl Totals {
         let Card { name, uuid, pci_address } = process.card(set);
         let host = &process.definitions().process.host;
         let uses = |process: &Process| {
-            let queues = process.definitions().queues.keys();
-            queues.filter_map(|&queue| process.device_of(queue)).any(|device| {
+            process.used_devices().any(|device| {
                 device.uuid.is_some() && device.uuid == uuid
                     || device.pci_address.is_some() && device.pci_address == pci_address
             })
@@ -172,28 +172,11 @@ impl Totals {
     }
 }
 
-/// The stretches of time that samples cover, apart and in order.
-#[derive(Default)]
-struct Covered(Vec<(Time, Time)>);
+/// The stretches of time that samples cover.
+type Covered = RangeSet<Time>;
 
-impl Covered {
-    fn add(&mut self, start: Time, end: Time) {
-        let first = self.0.partition_point(|it| it.1 < start);
-        let met = first..self.0.partition_point(|it| it.0 <= end);
-        let whole = self.0[met.clone()]
-            .iter()
-            .fold((start, end), |whole, it| (whole.0.min(it.0), whole.1.max(it.1)));
-        self.0.splice(met, [whole]);
-    }
-
-    fn nanos_within(&self, start: Time, end: Time) -> u64 {
-        let later = &self.0[self.0.partition_point(|it| it.1 < start)..];
-        later
-            .iter()
-            .take_while(|it| it.0 < end)
-            .map(|it| it.1.min(end).since(it.0.max(start)))
-            .sum()
-    }
+fn nanos_within(covered: &Covered, span: Range<Time>) -> u64 {
+    covered.overlapping(&span).map(|it| it.end.min(span.end).since(it.start.max(span.start))).sum()
 }
 
 /// Processes that share a device each see all of it. So of a process's samples only that counts
@@ -226,22 +209,22 @@ fn add_process<'t>(
         let mut share = 1.0;
         if reading.set.source != Source::Query && process.has_times() {
             let start = Time(reading.end.0.saturating_sub_unsigned(reading.length_ns));
-            let known_ns = covered.get(&key).map_or(0, |it| it.nanos_within(start, reading.end));
+            let known_ns = covered.get(&key).map_or(0, |it| nanos_within(it, start..reading.end));
             share -= known_ns as f64 / reading.length_ns.max(1) as f64;
             // Samples follow each other, though their ends are placed only roughly.
             let own = own.entry(key).or_default();
             let follows = |until: &Time| start.since(*until) < reading.length_ns;
-            let until = own.0.last().map(|it| it.1).filter(follows);
-            own.add(until.map_or(start, |until| until.min(start)), reading.end);
+            let until = own.last().map(|it| it.end).filter(follows);
+            let span = until.map_or(start, |until| until.min(start))..reading.end;
+            own.extend((!span.is_empty()).then_some(span));
         }
         if share > 0.0 {
             let new = || Totals::new(trace, process, reading.set, key.4);
             all.entry(key).or_insert_with(new).add(&reading, share);
         }
     });
-    for (key, Covered(stretches)) in own {
-        let covered = covered.entry(key).or_default();
-        stretches.into_iter().for_each(|(start, end)| covered.add(start, end));
+    for (key, stretches) in own {
+        covered.entry(key).or_default().extend(stretches);
     }
     let mut launches = BTreeMap::<_, u64>::new();
     let has_queries = definitions.counter_sets.values().any(|set| set.source == Source::Query);
@@ -266,8 +249,7 @@ fn add_process<'t>(
             continue;
         }
         let is_measured = |&(device, label): &(_, LabelId)| {
-            device == set.device
-                && matches!(process.label(label).1, Category::Kernel | Category::Inference)
+            device == set.device && process.label(label).1.is_kernel()
         };
         for (&(_, label), count) in launches.iter().filter(|(place, _)| is_measured(place)) {
             let key = key(set, label);

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
-use xputrace_format::note::Category;
 use xputrace_format::settings::{Globs, nearest};
 
 use super::{Process, Time, Trace};
@@ -160,8 +159,7 @@ impl Wording<'_> {
         let filters = self.0.iter().flat_map(|it| &it.definitions().selection.filters);
         let globs = filters.filter(|(option, _)| option.ends_with("kernel")).flat_map(|it| it.1);
         let labels = self.0.iter().flat_map(|it| it.definitions().labels.values());
-        let kernels =
-            labels.filter(|it| matches!(it.category, Category::Kernel | Category::Inference));
+        let kernels = labels.filter(|it| it.category.is_kernel());
         let check = |glob: &String| {
             let (globs, names) = (Globs::of([glob]), kernels.clone().map(|label| &*label.name));
             names.clone().all(|name| !globs.matches_kernel(name)).then(|| {

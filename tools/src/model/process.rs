@@ -188,6 +188,11 @@ impl Process {
         definitions.devices.get(&definitions.queues.get(&queue)?.device)
     }
 
+    /// That of each queue, so some come more than once.
+    pub fn used_devices(&self) -> impl Iterator<Item = &Device> {
+        self.definitions().queues.keys().filter_map(|&queue| self.device_of(queue))
+    }
+
     /// As far as the file has been read.
     pub fn warnings(&self) -> Vec<String> {
         self.findings.warnings(&self.file)

@@ -8,10 +8,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::{Api, Device, Kind};
+use crate::machine::raw_clock as now;
 
 const ITEMS: usize = 1 << 14;
 const BYTES: usize = ITEMS * size_of::<f32>();
@@ -107,11 +107,6 @@ pub(super) fn provoke(request: &Request) -> Result<Vec<Reading>> {
         Api::Opencl => opencl::provoke(request),
         Api::LevelZero => level_zero::provoke(request),
     }
-}
-
-fn now() -> u64 {
-    let time = clock_gettime(ClockId::MonotonicRaw);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// Readings of commands that began after `earliest`, and have ended by now.

@@ -8,6 +8,7 @@ use std::ptr::{from_mut, from_ref, null, null_mut};
 use anyhow::{Context as _, Result};
 use opencl_sys::cl_function_types::*;
 use opencl_sys::*;
+use xputrace_format::words::word_of;
 
 use super::inventory::{Kind, Listed};
 use super::symbols::{self, call, function};
@@ -19,10 +20,8 @@ kernel void vector_add(global const float *a, global const float *b, global floa
 }
 kernel void scale(global float *x, float factor) { x[get_global_id(0)] *= factor; }";
 
-const EXTENSIONS_WITH_VERSION: u32 = 0x1060;
 /// A `cl_name_version`: a packed version, then a name.
-const NAME_VERSION_BYTES: usize = 68;
-const NO_PLATFORM: i32 = -1001;
+const NAME_VERSION_BYTES: usize = size_of::<cl_name_version>();
 
 /// Calls a function that returns an object, and its status through a last parameter.
 macro_rules! create {
@@ -46,7 +45,10 @@ pub fn devices() -> Result<Vec<Device>> {
     unsafe {
         let get = function!(clGetPlatformIDs: clGetPlatformIDs_t);
         let status = get(platforms.len() as u32, platforms.as_mut_ptr(), &mut count);
-        anyhow::ensure!([0, NO_PLATFORM].contains(&status), "clGetPlatformIDs returned {status}");
+        anyhow::ensure!(
+            [0, CL_PLATFORM_NOT_FOUND_KHR].contains(&status),
+            "clGetPlatformIDs returned {status}"
+        );
         let get = function!(clGetDeviceIDs: clGetDeviceIDs_t);
         for &platform in platforms.iter().take(count as usize) {
             let (mut found, mut count) = ([null_mut(); 256], 0);
@@ -78,7 +80,7 @@ impl Device {
     }
 
     pub fn number(self, query: u32) -> Result<u64> {
-        Ok(little_endian(&self.bytes(query)?))
+        Ok(word_of(&self.bytes(query)?))
     }
 
     pub fn text(self, query: u32) -> Result<String> {
@@ -94,18 +96,19 @@ impl Device {
     }
 }
 
-fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
 pub(super) fn describe(device: Device) -> Result<Listed> {
     let mut extension_versions = BTreeMap::new();
     // Some drivers abort on a query that they do not know.
     if device.text(CL_DEVICE_VERSION)?.as_str() >= "OpenCL 3" {
-        let list = device.bytes(EXTENSIONS_WITH_VERSION).unwrap_or_default();
+        let list = device.bytes(CL_DEVICE_EXTENSIONS_WITH_VERSION).unwrap_or_default();
         for (version, name) in list.chunks_exact(NAME_VERSION_BYTES).map(|it| it.split_at(4)) {
-            let packed = little_endian(version);
-            let version = format!("{}.{}.{}", packed >> 22, packed >> 12 & 0x3ff, packed & 0xfff);
+            let packed = word_of(version) as u32;
+            let version = format!(
+                "{}.{}.{}",
+                version_major(packed),
+                version_minor(packed),
+                version_patch(packed)
+            );
             extension_versions.insert(symbols::text(name.iter().copied()), version);
         }
     }

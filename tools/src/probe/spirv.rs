@@ -3,6 +3,8 @@
 
 #![forbid(unsafe_code)]
 
+use xputrace_format::words::word_of;
+
 /// The module's ids.
 #[rustfmt::skip]
 enum Id {
@@ -12,8 +14,7 @@ enum Id {
 
 /// Ends with a zero byte, and fills whole words.
 fn literal(text: &str) -> Vec<u32> {
-    let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte));
-    format!("{text}\0").as_bytes().chunks(4).map(word).collect()
+    format!("{text}\0").as_bytes().chunks(4).map(|bytes| word_of(bytes) as u32).collect()
 }
 
 pub(super) fn vector_add() -> Vec<u8> {

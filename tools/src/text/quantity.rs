@@ -23,6 +23,11 @@ pub fn duration(nanos: u64) -> String {
     scaled(nanos, 1000.0, &["ns", "µs", "ms", "s"])
 }
 
+/// For a table's cell.
+pub fn duration_or_blank(nanos: Option<u64>) -> String {
+    nanos.map(duration).unwrap_or_default()
+}
+
 /// To three digits, such as `4.00 MiB`.
 pub fn bytes(count: u64) -> String {
     scaled(count, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])

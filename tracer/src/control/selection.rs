@@ -88,9 +88,10 @@ impl Selector {
 impl Commands {
     fn of(label: &Label) -> Self {
         let settings = settings();
-        let is_kernel = matches!(label.category, Category::Kernel | Category::Inference);
         match settings.device_timing {
-            _ if is_kernel && !settings.admits_kernel(&label.name) => Self::Always(Fate::Omitted),
+            _ if label.category.is_kernel() && !settings.admits_kernel(&label.name) => {
+                Self::Always(Fate::Omitted)
+            }
             // A transfer is hashed when its end is seen.
             _ if settings.checksums && label.category == Category::Transfer => {
                 Self::Always(Fate::Timed)

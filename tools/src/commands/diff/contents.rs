@@ -5,7 +5,6 @@ use std::convert::Infallible;
 
 use serde::Serialize;
 use xputrace_format::Checksum;
-use xputrace_format::note::Category;
 
 use super::side::{Run, Sides};
 use crate::model::Time;
@@ -124,7 +123,7 @@ fn describe(run: &Run, number: usize, found: &Found) -> Transfer {
     let Ok(()) = process.for_each_device_command(|other| {
         let (name, category) = process.label(other.command.label);
         let own = (other.command.submitted_by.at, other.command.sequence);
-        if matches!(category, Category::Kernel | Category::Inference) && own < place {
+        if category.is_kernel() && own < place {
             let last = last_launches.entry(name).or_insert(own);
             *last = own.max(*last);
         }

@@ -6,7 +6,7 @@ use super::report::Report;
 use super::rows::{Judgement, Row, Times};
 use super::stack::{Difference, Kind};
 use super::statistics::Change;
-use crate::text::{counted, duration, grouped};
+use crate::text::{counted, duration, duration_or_blank, grouped};
 
 const MAX_LOG_LINES: usize = 20;
 
@@ -235,9 +235,9 @@ fn table<'r>(subject: &str, rows: impl Iterator<Item = &'r Row>, limit: usize) -
             .into(),
     ];
     for row in &shown {
-        let time = |nanos: Option<u64>| nanos.map(duration).unwrap_or_default();
         let cells = |name: String, side: &str, times: &Times, change: String| {
-            let [first, median, p99] = [times.first_ns, times.median_ns, times.p99_ns].map(time);
+            let [first, median, p99] =
+                [times.first_ns, times.median_ns, times.p99_ns].map(duration_or_blank);
             vec![
                 name,
                 side.into(),
@@ -252,11 +252,7 @@ fn table<'r>(subject: &str, rows: impl Iterator<Item = &'r Row>, limit: usize) -
         let change = |what, change: Option<Change>| {
             change.map(|change| format!("{what} {}", interval(&change))).unwrap_or_default()
         };
-        let judgement = match row.judgement {
-            Judgement::Slower => " SLOWER",
-            Judgement::Faster => " faster",
-            _ => "",
-        };
+        let judgement = row.judgement.mark();
         let (name, work) = (
             row.name.clone() + if row.is_wait { " *" } else { "" },
             format!(" {}{judgement}", row.work),

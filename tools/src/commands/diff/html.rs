@@ -8,8 +8,8 @@ use super::report::Report;
 use super::rows::Row;
 use super::verdict::Outcome;
 use crate::model::profile::Distribution;
-use crate::text::duration;
 use crate::text::page::{self, text, write_table};
+use crate::text::{duration, duration_or_blank};
 
 const BINS: usize = 60;
 const BIN_WIDTH: usize = 5;
@@ -92,7 +92,7 @@ fn plot(row: &Row) -> Option<String> {
             duration(nanos as u64)
         );
     }
-    let [old, new] = sides.map(|times| times.median_ns.map(duration).unwrap_or_default());
+    let [old, new] = sides.map(|times| duration_or_blank(times.median_ns));
     Some(format!(
         r#"<figure><figcaption>{}<br>median <span class="old">old {old}</span>, <span class="new">new {new}</span></figcaption><svg viewBox="0 0 {width} 108" role="img" aria-label="Old and new durations"><rect class="axis" y="{HEIGHT}" width="{width}" height="1"/>{shapes}</svg></figure>
 "#,

@@ -113,11 +113,7 @@ pub fn blocks(rows: &[MediaRow]) -> Vec<Block<'_>> {
         ["Session and operation", "", "Frames", "Frames/s", "Median", "p99", "Change (interval)"];
     let mut table = vec![headings.map(String::from).into()];
     for row in rows {
-        let judgement = match row.judgement {
-            Judgement::Slower => " SLOWER",
-            Judgement::Faster => " faster",
-            _ => "",
-        };
+        let judgement = row.judgement.mark();
         let name = format!("{}: {}", row.session, row.name);
         let below = if row.old.is_some() { judgement.to_owned() } else { name.clone() };
         for (name, side, figures, what, change) in [

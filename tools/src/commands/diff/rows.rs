@@ -48,6 +48,17 @@ pub enum Judgement {
     Vanished,
 }
 
+impl Judgement {
+    /// What follows a name in a table.
+    pub fn mark(self) -> &'static str {
+        match self {
+            Self::Slower => " SLOWER",
+            Self::Faster => " faster",
+            _ => "",
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub struct Row {
     /// `None` for a function.
@@ -130,8 +141,7 @@ impl Row {
     }
 
     pub fn is_kernel(&self) -> bool {
-        use Category::*;
-        !matches!(self.category, None | Some(Transfer | Fill | Barrier | GraphSetup | Other))
+        self.category.is_some_and(Category::is_kernel)
     }
 
     /// The largest slowdown that its intervals allow.

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use itertools::Itertools;
 use rayon::prelude::*;
 use xputrace_format::folder;
 use xputrace_format::note::Device;
@@ -53,20 +54,16 @@ impl Side {
 
     /// Those that it made a queue for, or else all that it found.
     pub fn devices(&self) -> Vec<&Device> {
-        let queues = self.processes().flat_map(|process| {
-            process.definitions().queues.keys().filter_map(|&queue| process.device_of(queue))
-        });
-        let mut devices = Vec::from_iter(queues);
+        let mut devices = Vec::from_iter(self.processes().flat_map(Process::used_devices));
         if devices.is_empty() {
             devices.extend(
                 self.processes().flat_map(|process| process.definitions().devices.values()),
             );
         }
-        let mut seen = BTreeSet::new();
-        devices.retain(|device| {
-            seen.insert((&device.api, &device.name, &device.uuid, &device.driver_version))
-        });
         devices
+            .into_iter()
+            .unique_by(|&it| (&it.api, &it.name, &it.uuid, &it.driver_version))
+            .collect()
     }
 
     pub fn apis(&self) -> BTreeSet<&str> {

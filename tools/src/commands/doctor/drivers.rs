@@ -1,10 +1,10 @@
 //! Finds the drivers that each API's loader would try.
 
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use super::finding::{Finding, Search};
 use super::library::{self, Opened};
+use crate::machine;
 use crate::probe::{Api, Kind};
 use crate::text::shell_word;
 
@@ -52,7 +53,7 @@ pub struct Driver {
 }
 
 fn given(variable: &str) -> Option<String> {
-    env::var(variable).ok().filter(|value| !value.is_empty())
+    machine::variable(variable)?.into_string().ok()
 }
 
 /// Those that are installed, and what keeps any from being opened.

@@ -36,8 +36,7 @@ pub fn count(passes: &[&Launches]) -> Option<Result<Counted, String>> {
                 "its launches have other sizes in another pass; run the same work in each".into()
             );
         }
-        let varies = |pass: &Launches| pass.sizes.is_some_and(|(fewest, most)| fewest != most);
-        if passes.iter().any(|pass| pass.is_partly_counted && varies(pass)) {
+        if passes.iter().any(|pass| pass.is_partly_counted && pass.vary_in_size()) {
             return Err("its launches differ in size, and only some were measured; give it a row in --counts".into());
         }
         // Counters see the whole device.

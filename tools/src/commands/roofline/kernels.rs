@@ -121,6 +121,10 @@ fn place<'t>(all: &mut Vec<DeviceKernels<'t>>, process: &'t Process, device: &'t
 }
 
 impl Launches {
+    pub fn vary_in_size(&self) -> bool {
+        self.sizes.is_some_and(|(fewest, most)| fewest != most)
+    }
+
     fn add(&mut self, nanos: u64, global_size: [u64; 3]) {
         let items = global_size.iter().map(|&size| size.max(1) as f64).product();
         let (fewest, most) = self.sizes.unwrap_or((items, items));

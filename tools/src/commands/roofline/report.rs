@@ -207,9 +207,8 @@ impl Place {
 }
 
 fn doubt(counts: &Counts, launches: &Launches, place: &Place) -> Option<String> {
-    let varies = launches.sizes.is_some_and(|(fewest, most)| fewest != most);
     let note = match (counts, place.bound) {
-        (Counts::Table(Row { per: Per::Launch, .. }), _) if varies => {
+        (Counts::Table(Row { per: Per::Launch, .. }), _) if launches.vary_in_size() => {
             "its launches differ in size, so its count per launch must be their mean"
         }
         _ if place.share_of_roof <= ABOVE_THE_ROOF => return None,

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use xputrace_format::note::{Device, Process};
 
 use crate::commands::whole_file;
-use crate::launch;
 use crate::probe::roofs::Roofs;
 use crate::probe::{Api, Inventory, Probe, Task, same_hardware};
 use crate::text::say;
+use crate::{launch, machine};
 
 const LIST_LIMIT: Duration = Duration::from_secs(30);
 const MEASURE_LIMIT: Duration = Duration::from_secs(300);
@@ -75,10 +75,9 @@ impl Supply {
     /// `traced` is the process that used the device.
     pub fn find(&mut self, traced: &Process, device: &Device) -> Result<Measured> {
         let is_file = matches!(self, Self::File(_));
-        let here = rustix::system::uname().nodename().to_string_lossy().into_owned();
         // Cards of one model in one slot share even their UUID, so only the host tells them apart.
         ensure!(
-            is_file || traced.host == here,
+            is_file || traced.host == machine::host_name(),
             "the trace was made on another machine; {CARRY_THEM}"
         );
         let known = self.devices()?;

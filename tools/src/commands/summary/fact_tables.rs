@@ -7,7 +7,7 @@ use xputrace_format::note::Route;
 
 use super::facts::{KernelRow, MemoryRow, ModuleRow};
 use super::report::{DeviceRow, Report};
-use super::tables::{Row, table};
+use super::tables::{Row, write_table};
 use crate::model::facts::kind_name;
 use crate::text::{Escaped, bytes, counted, duration, grouped};
 
@@ -24,15 +24,6 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     write_table(out, "Copy", ["From", "To", "Count", "Bytes", "Mean", "Bandwidth"], copies)?;
     let headings = ["Count", "Bytes", "Largest", "Peak", "Mean life", "Unfreed"];
     write_table(out, "Memory", headings, report.allocations.iter().map(memory).collect())
-}
-
-pub fn write_table<const N: usize>(
-    out: &mut impl Write,
-    subject: &str,
-    headings: [&str; N],
-    rows: Vec<Row<N>>,
-) -> io::Result<()> {
-    if rows.is_empty() { Ok(()) } else { writeln!(out, "\n{}", table(subject, headings, rows)) }
 }
 
 /// What tells the row from others of its name.

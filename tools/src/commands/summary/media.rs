@@ -8,7 +8,7 @@ use super::report::Percentiles;
 use super::tables::{Row, table};
 use crate::model::Trace;
 use crate::model::media::{four_characters, kind_name, tallies, title};
-use crate::text::{counted, duration, grouped, rate};
+use crate::text::{counted, duration_or_blank, grouped, rate};
 
 #[derive(Serialize)]
 pub struct MediaRow {
@@ -64,7 +64,6 @@ pub fn write(out: &mut impl Write, rows: &[MediaRow]) -> io::Result<()> {
         "\nMedia: {}. Times are bounded by the host: from submission to the sync that saw the end\n",
         counted(count, "operation")
     )?;
-    let time = |nanos: Option<u64>| nanos.map(duration).unwrap_or_default();
     let if_any = |count| if count > 0 { grouped(count) } else { String::new() };
     let rows = rows.iter().map(|row| {
         let pid = if shows_pids { format!("pid {}, ", row.pid) } else { String::new() };
@@ -73,10 +72,10 @@ pub fn write(out: &mut impl Write, rows: &[MediaRow]) -> io::Result<()> {
             cells: [
                 grouped(row.frames),
                 row.frames_per_second.map(rate).unwrap_or_default(),
-                time(row.latency.median_ns),
-                time(row.p90_ns),
-                time(row.latency.p99_ns),
-                time(row.max_ns),
+                duration_or_blank(row.latency.median_ns),
+                duration_or_blank(row.p90_ns),
+                duration_or_blank(row.latency.p99_ns),
+                duration_or_blank(row.max_ns),
                 if_any(row.chained),
                 if_any(row.unsynchronised),
                 if_any(row.failed),

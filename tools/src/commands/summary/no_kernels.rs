@@ -1,6 +1,5 @@
 //! Says why a trace has no kernel and no inference.
 
-use xputrace_format::note::Category;
 use xputrace_format::schema::Role;
 
 use crate::model::Trace;
@@ -23,9 +22,8 @@ fn is_launch(function: &str) -> bool {
 
 /// A cause, a semicolon and a remedy. `None` if there are some, or the program used neither API.
 pub fn why_no_kernels(trace: &Trace, profile: &Profile) -> Option<String> {
-    let is_kernel = |category| matches!(category, Category::Kernel | Category::Inference);
     let is_compute = |name: &String| name.starts_with("cl") || name.starts_with("ze");
-    if profile.commands.keys().any(|it| is_kernel(it.category))
+    if profile.commands.keys().any(|it| it.category.is_kernel())
         || !profile.calls.keys().any(is_compute)
     {
         return None;

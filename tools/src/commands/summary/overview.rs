@@ -5,10 +5,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::fact_tables::write_table;
 use super::findings::{self, Finding};
 use super::leaks::{self, Leak};
-use super::tables::Row;
+use super::tables::{Row, write_table};
 use crate::model::profile::{Activity, Profile};
 use crate::model::{Time, Trace};
 use crate::text::{Escaped, bytes, duration, grouped};

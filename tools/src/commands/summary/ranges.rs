@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::report::{Percentiles, Times};
 use crate::model::Trace;
 use crate::model::ranges::{Inside, RangeGroups, title};
-use crate::text::{self, counted, duration, grouped};
+use crate::text::{self, counted, duration_or_blank, grouped};
 
 const WIDTH: usize = 120;
 const MAX_ROWS: usize = 40;
@@ -82,17 +82,16 @@ pub fn write(out: &mut impl Write, rows: &[RangeRow]) -> io::Result<()> {
 
 fn cells(row: &RangeRow) -> Vec<String> {
     let count = |count: u64| if count > 0 { grouped(count) } else { String::new() };
-    let time = |nanos: Option<u64>| nanos.map(duration).unwrap_or_default();
     let inside = &row.inside;
     vec![
         title(&row.domain, &row.name),
         count(row.count),
-        time(row.times.total_ns),
-        time(row.percentiles.median_ns),
-        time(row.percentiles.p99_ns),
-        time(row.times.max_ns),
+        duration_or_blank(row.times.total_ns),
+        duration_or_blank(row.percentiles.median_ns),
+        duration_or_blank(row.percentiles.p99_ns),
+        duration_or_blank(row.times.max_ns),
         count(inside.calls),
-        time(Some(inside.call_ns).filter(|&nanos| nanos > 0)),
+        duration_or_blank(Some(inside.call_ns).filter(|&nanos| nanos > 0)),
         count(inside.device_commands),
         inside.device_time(),
         count(row.marks),

@@ -6,8 +6,7 @@ use std::io::{self, Write};
 use rangemap::RangeInclusiveSet;
 use serde::Serialize;
 
-use super::fact_tables::write_table;
-use super::tables::Row;
+use super::tables::{Row, write_table};
 use crate::model::profile::Profile;
 use crate::model::{Clocks, Omits, Time, Trace};
 use crate::text::{Escaped, counted, duration, grouped};

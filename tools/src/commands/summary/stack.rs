@@ -1,9 +1,9 @@
 //! The head of a summary: what ran, and on what software.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use chrono::{DateTime, Local};
+use itertools::Itertools;
 use xputrace_format::note::{Device, Library};
 
 use super::report::Stack;
@@ -30,8 +30,9 @@ pub fn write(out: &mut impl Write, stacks: &[Stack]) -> io::Result<()> {
     }
     entry("", &[more(stacks.len(), MAX_PROCESSES)])?;
 
-    let devices =
-        distinct(stacks.iter().flat_map(|stack| &stack.devices).map(|found| device(found)));
+    let devices = Vec::from_iter(
+        stacks.iter().flat_map(|stack| &stack.devices).map(|it| device(it)).unique(),
+    );
     // Of a cluster's devices, a few show what the others are like.
     let shown = if devices.len() > MAX_DEVICES { MAX_PROCESSES } else { MAX_DEVICES };
     for lines in devices.iter().take(shown) {
@@ -39,20 +40,15 @@ pub fn write(out: &mut impl Write, stacks: &[Stack]) -> io::Result<()> {
     }
     entry("", &[more(devices.len(), shown)])?;
 
-    for loader in distinct(stacks.iter().flat_map(|stack| stack.loaders)) {
+    for loader in stacks.iter().flat_map(|stack| stack.loaders).unique() {
         entry("Loader", &[format!("{} {}", loader.name, loader.version)])?;
     }
-    for found in distinct(stacks.iter().flat_map(|stack| stack.libraries)) {
+    for found in stacks.iter().flat_map(|stack| stack.libraries).unique() {
         entry("Library", &library(found))?;
     }
-    let variables = distinct(stacks.iter().flat_map(|stack| &stack.process.environment));
+    let variables = Vec::from_iter(stacks.iter().flat_map(|it| &it.process.environment).unique());
     let shown = variables.iter().take(MAX_VARIABLES).map(|(name, value)| format!("{name}={value}"));
     entry("Variables", &Vec::from_iter(shown.chain([more(variables.len(), MAX_VARIABLES)])))
-}
-
-fn distinct<T: Clone + Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut seen = BTreeSet::new();
-    items.filter(|item| seen.insert(item.clone())).collect()
 }
 
 fn program(stack: &Stack) -> Vec<String> {

@@ -148,6 +148,16 @@ pub fn table<const N: usize>(subject: &str, headings: [&str; N], rows: Vec<Row<N
     )
 }
 
+/// Nothing if there are no rows.
+pub fn write_table<const N: usize>(
+    out: &mut impl Write,
+    subject: &str,
+    headings: [&str; N],
+    rows: Vec<Row<N>>,
+) -> io::Result<()> {
+    if rows.is_empty() { Ok(()) } else { writeln!(out, "\n{}", table(subject, headings, rows)) }
+}
+
 fn write_shortfalls(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let totals = &report.totals;
     let mut list = |title: &str, total, meaning: &str, rows: &[Shortfall]| {

@@ -7,7 +7,7 @@ use xputrace_format::npu::{Layers, Origin};
 use super::steps::Steps;
 use super::{Build, GraphRow, Report};
 use crate::commands::summary::tables::{Row, table};
-use crate::text::{Escaped, bytes, counted, duration, grouped};
+use crate::text::{Escaped, bytes, counted, duration, duration_or_blank, grouped};
 
 const MAX_DETAILED_GRAPHS: usize = 12;
 const MAX_ARGUMENTS: usize = 6;
@@ -52,10 +52,6 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     }
 }
 
-fn time(nanos: Option<u64>) -> String {
-    nanos.map(duration).unwrap_or_default()
-}
-
 fn write_graphs(out: &mut impl Write, graphs: &[GraphRow]) -> io::Result<()> {
     let inferences = counted(graphs.iter().map(|graph| graph.count).sum(), "inference");
     writeln!(out, "\nNPU: {} ran {inferences}\n", counted(graphs.len() as u64, "graph"))?;
@@ -73,12 +69,16 @@ fn write_graphs(out: &mut impl Write, graphs: &[GraphRow]) -> io::Result<()> {
         };
         let cells = [
             origin.into(),
-            time(graph.build.build_ns),
+            duration_or_blank(graph.build.build_ns),
             length(graph.first_ns),
             grouped(graph.count),
             length(graph.p50_ns),
             length(graph.p99_ns),
-            format!("{}{}", if graph.is_gap_bounded { "≥" } else { "" }, time(graph.gap_ns)),
+            format!(
+                "{}{}",
+                if graph.is_gap_bounded { "≥" } else { "" },
+                duration_or_blank(graph.gap_ns)
+            ),
         ];
         Row { name: graph.name.into(), cells }
     });
@@ -155,8 +155,9 @@ fn write_details(out: &mut impl Write, graph: &GraphRow) -> io::Result<()> {
     if graph.profiled_inferences == 0 {
         return Ok(());
     }
-    let mean =
-        |total: u64| time(Some(total / graph.profiled_inferences).filter(|&nanos| nanos > 0));
+    let mean = |total: u64| {
+        duration_or_blank(Some(total / graph.profiled_inferences).filter(|&nanos| nanos > 0))
+    };
     let rows = graph.layers.iter().take(MAX_LAYERS).map(|layer| {
         let [all, dpu, dma, software] =
             [layer.total_ns, layer.dpu_ns, layer.dma_ns, layer.software_ns].map(mean);
@@ -202,7 +203,7 @@ fn write_steps(out: &mut impl Write, steps: &Steps) -> io::Result<()> {
     }
     writeln!(out)?;
     if let Some(rate) = steps.steps_per_second {
-        let (p50, p99) = (time(steps.p50_ns), time(steps.p99_ns));
+        let (p50, p99) = (duration_or_blank(steps.p50_ns), duration_or_blank(steps.p99_ns));
         writeln!(
             out,
             "  Later steps: p50 {about}{p50}, p99 {about}{p99}, {about}{rate:.1} a second"

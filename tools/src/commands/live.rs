@@ -1,10 +1,11 @@
 //! Relates traces to the processes of this machine.
 
+#![forbid(unsafe_code)]
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rustix::time::{ClockId, clock_gettime};
 use xputrace_format::{FILE_EXTENSION, ring};
 
 use crate::model::Process;
@@ -45,10 +46,4 @@ fn files_in_use(pid: u32) -> std::io::Result<Vec<PathBuf>> {
             .is_some_and(|ending| ending == FILE_EXTENSION || ending == ring::FILE_EXTENSION)
     };
     Ok(open.chain(mapped).filter(is_ours).map(|path| path.with_extension(FILE_EXTENSION)).collect())
-}
-
-/// In nanoseconds.
-pub fn raw_clock() -> u64 {
-    let now = clock_gettime(ClockId::MonotonicRaw);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
