@@ -18,6 +18,10 @@ use super::{Process, Time, Trace};
 pub struct Counters {
     /// What the cards in use took, for all their users, while the run lasted.
     pub energy_joules: Option<f64>,
+    /// Samples that `energy_joules` lacks, since a card's counter could not be read.
+    pub energy_unread: u64,
+    /// The samples lack what a pause or the flight recorder left out.
+    pub omits_time: bool,
     /// Over time: sysman's sensors, and metric groups.
     pub sampled: Vec<Totals>,
     /// Of `--metrics-per-kernel`.
@@ -77,9 +81,15 @@ impl Counters {
         if sampled.iter().any(|totals| totals.source == Source::Sysman && totals.is_used) {
             sampled.retain(|totals| totals.is_used);
         }
-        let energies = sampled.iter().filter(|totals| totals.source == Source::Sysman);
-        let energy_joules = energies.filter_map(|totals| totals.value(ENERGY)).reduce(|a, b| a + b);
-        Self { energy_joules, sampled, kernels }
+        let cards = sampled.iter().filter(|totals| totals.source == Source::Sysman);
+        let energies = cards.flat_map(|card| &card.counters).filter(|total| total.name == ENERGY);
+        Self {
+            energy_joules: energies.clone().filter_map(|total| total.value).reduce(|a, b| a + b),
+            energy_unread: energies.map(|total| total.unread).sum(),
+            omits_time: trace.omits().time,
+            sampled,
+            kernels,
+        }
     }
 
     pub fn is_empty(&self) -> bool {

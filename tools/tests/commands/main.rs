@@ -4,6 +4,7 @@ mod builder;
 mod cluster;
 mod device_time;
 mod diff;
+mod energy;
 mod export;
 mod launching;
 mod manual;

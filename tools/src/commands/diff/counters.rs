@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use xputrace_format::counters::{GPU_FREQUENCY, Kind, Source, THROTTLED};
+use xputrace_format::counters::{ENERGY, GPU_FREQUENCY, Kind, Source, THROTTLED};
 
 use super::causes::{self, Cause};
 use super::document::{Block, more};
@@ -96,13 +96,16 @@ impl Comparison {
         // A sum over the run lacks what a pause or the flight recorder left out.
         let is_whole = !super::coverage::Coverage::of(sides).omits.time;
         rows.retain(|row| is_whole || row.kind != Kind::Amount || row.name.kernel.is_some());
+        let has_all_energy = is_whole && runs.iter().flatten().all(|run| run.energy_unread == 0);
+        rows.retain(|row| has_all_energy || row.name.counter != ENERGY);
         let size = |Row { old, new, .. }: &Row| {
             (new.mean - old.mean).abs() / old.mean.abs().max(new.mean.abs()).max(f64::MIN_POSITIVE)
         };
         rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
         Some(Self {
             energy_joules: runs.each_ref().map(|runs| {
-                Spread::of(runs.iter().filter_map(|run| run.energy_joules)).filter(|_| is_whole)
+                Spread::of(runs.iter().filter_map(|run| run.energy_joules))
+                    .filter(|_| has_all_energy)
             }),
             throttling: runs.each_ref().map(|runs| Throttling::of(runs)),
             rows,

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use xputrace_format::counters::{Kind, Source};
 
 use crate::model::counters::{Counters, Total, Totals};
@@ -22,13 +23,23 @@ pub fn write(out: &mut impl Write, counters: &Counters) -> io::Result<()> {
     if counters.sampled.len().max(tables.len()) > MAX_TABLES {
         writeln!(out, "\nThere are more counters, which --json gives.")?;
     }
-    match counters.energy_joules {
-        Some(joules) => writeln!(
+    write_energy(out, counters)
+}
+
+fn write_energy(out: &mut impl Write, counters: &Counters) -> io::Result<()> {
+    let Some(joules) = counters.energy_joules else { return Ok(()) };
+    let unread = counted(counters.energy_unread, "sample");
+    let gaps = [
+        (counters.energy_unread > 0).then(|| format!("{unread} that could not be read")),
+        counters.omits_time.then(|| "the time that was paused or discarded".to_owned()),
+    ];
+    let joules = measure(joules, "J", Kind::Amount);
+    match &*gaps.into_iter().flatten().join(", and ") {
+        "" => writeln!(out, "\nEnergy: {joules}, for all users of these devices."),
+        gaps => writeln!(
             out,
-            "\nEnergy: {}, for all users of these devices.",
-            measure(joules, "J", Kind::Amount)
+            "\nEnergy: at least {joules}, for all users of these devices. It lacks {gaps}."
         ),
-        None => Ok(()),
     }
 }
 
