@@ -118,9 +118,22 @@ fn memory_that_now_grows_is_found_also_where_no_call_shows_it() {
 }
 
 #[test]
-fn a_run_that_now_dies_is_worse() {
-    let report = planted(&[SHORT], &[("PLANT_CRASH", "3")]);
+fn a_run_that_now_dies_is_worse_and_one_that_died_is_no_measure() {
+    let sandbox = Sandbox::new();
+    let [whole, dead] =
+        [&[SHORT][..], &[SHORT, ("PLANT_CRASH", "1")]].map(|it| record(&sandbox, it));
+    let report = diff(&sandbox, [&whole, &dead]);
     assert!(headline(&report).contains("1 new run crashed, hung or was killed"));
+
+    let verdict = diff(&sandbox, [&dead, &whole])["verdict"].take();
+    assert!(verdict["lines"][0].as_str().unwrap().starts_with("Cannot tell: 1 old run crashed"));
+}
+
+#[test]
+fn more_launches_are_not_put_down_to_another_binary() {
+    let report = planted(&[SHORT], &[("PLANT_ROUNDS", "60"), (COMPILER, "# another release")]);
+    let spin = report["rows"].as_array().unwrap().iter().find(|row| row["name"] == "spin").unwrap();
+    assert_eq!([0, 1].map(|place| &spin["causes"][place]["kind"]), ["count", "binary"]);
 }
 
 #[test]

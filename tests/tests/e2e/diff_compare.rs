@@ -43,6 +43,17 @@ fn a_variable_that_failed_to_choose_another_driver_stops_it() {
 }
 
 #[test]
+fn a_driver_that_is_added_and_not_used_stops_it() {
+    let sandbox = Sandbox::new();
+    let (usual, other) = (&product().software_driver, sandbox.path().join("libze_other.so"));
+    fs::copy(usual, &other).unwrap();
+    let new = format!("ZE_ENABLE_ALT_DRIVERS='{},{}'", usual.display(), other.display());
+    let output = compare(&sandbox, ["", &new], &[]);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(output.stderr.contains("one side only adds a driver"), "{output:?}");
+}
+
+#[test]
 fn a_failure_is_trouble_on_the_old_side_and_a_regression_on_the_new() {
     let output = compare(&Sandbox::new(), ["STATUS=3", ""], &[]);
     assert!(output.stderr.contains("the old run ended with exit status: 3"), "{output:?}");

@@ -145,30 +145,49 @@ fn was_interrupted(status: ExitStatus) -> bool {
     matches!(status.signal(), Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT))
 }
 
-/// The model is not used here: it starts threads, which would take the next run's signals.
-fn drivers(trace: &Path) -> io::Result<BTreeSet<Library>> {
-    let files =
-        folder::trace_files(trace)?.into_iter().filter_map(|path| TraceFile::open(&path).ok());
-    let libraries = files.flat_map(|file| file.definitions().libraries.clone());
-    Ok(libraries.filter(|library| library.role == "driver").collect())
+/// What a warm-up run loaded, and what it used.
+#[derive(Default)]
+struct Drivers {
+    libraries: BTreeSet<Library>,
+    /// The name, platform and driver version of each device that it made a queue for.
+    devices: BTreeSet<[String; 3]>,
 }
 
-fn check_drivers(
-    options: &Options,
-    sides: &[Side; 2],
-    drivers: [BTreeSet<Library>; 2],
-) -> Result<()> {
-    let list = |drivers: &BTreeSet<Library>| {
-        Vec::from_iter(drivers.iter().map(|driver| &*driver.path)).join(", ")
+/// The model is not used here: it starts threads, which would take the next run's signals.
+fn drivers(trace: &Path) -> io::Result<Drivers> {
+    let mut drivers = Drivers::default();
+    for file in folder::trace_files(trace)?.iter().filter_map(|path| TraceFile::open(path).ok()) {
+        let facts = file.definitions();
+        drivers.libraries.extend(facts.libraries.iter().filter(|it| it.role == "driver").cloned());
+        let used = facts.queues.values().filter_map(|queue| facts.devices.get(&queue.device));
+        drivers
+            .devices
+            .extend(used.map(|it| [&it.name, &it.platform, &it.driver_version].map(String::clone)));
+    }
+    Ok(drivers)
+}
+
+fn check_drivers(options: &Options, sides: &[Side; 2], drivers: [Drivers; 2]) -> Result<()> {
+    let [old, new] = drivers.each_ref().map(|drivers| &drivers.libraries);
+    let list = |libraries: &BTreeSet<Library>| {
+        Vec::from_iter(libraries.iter().map(|library| &*library.path)).join(", ")
     };
-    if let Some((side, _)) = sides.iter().zip(&drivers).find(|(_, drivers)| drivers.is_empty()) {
+    if let Some((side, _)) = sides.iter().zip([old, new]).find(|(_, loaded)| loaded.is_empty()) {
         bail!("the {0} run loaded no driver; check the paths in --{0}", side.name);
     }
-    if drivers[0] != drivers[1] {
-        sides
-            .iter()
-            .zip(&drivers)
-            .for_each(|(side, drivers)| say(format_args!("{} loads {}", side.name, list(drivers))));
+    if old != new {
+        for (side, loaded) in sides.iter().zip([old, new]) {
+            say(format_args!("{} loads {}", side.name, list(loaded)));
+        }
+        // A loader may add a driver to the installed ones, and a program then takes the first.
+        let only_adds = old.is_subset(new) || new.is_subset(old);
+        let used = drivers[0].devices.first().filter(|_| drivers[0].devices == drivers[1].devices);
+        if let Some([name, _, version]) = used.filter(|_| only_adds && !options.same_driver) {
+            bail!(
+                "one side only adds a driver, and both use {name} with driver {version}; \
+                 have each side load its own alone, or go on with --same-driver"
+            );
+        }
         return Ok(());
     }
     let value = |side: &Side, wanted: &str| {
@@ -177,9 +196,9 @@ fn check_drivers(
     match SELECTING_VARIABLES.iter().find(|name| value(&sides[0], name) != value(&sides[1], name)) {
         Some(name) if !options.same_driver => bail!(
             "both sides load {}, although {name} differs; correct it, or go on with --same-driver",
-            list(&drivers[0])
+            list(old)
         ),
-        _ => say(format_args!("both sides load the same drivers: {}", list(&drivers[0]))),
+        _ => say(format_args!("both sides load the same drivers: {}", list(old))),
     }
     Ok(())
 }

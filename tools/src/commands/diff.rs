@@ -16,6 +16,7 @@ mod media;
 mod memory;
 mod phrases;
 mod ranges;
+mod ranks;
 mod report;
 mod rows;
 mod sequence;

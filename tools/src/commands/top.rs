@@ -19,6 +19,8 @@ const WINDOW_NANOS: i64 = 1_000_000_000;
 /// reach the trace that much later.
 const LAG_NANOS: i64 = 150_000_000;
 const MAX_LISTED: usize = 8;
+/// Its last record can be seconds older than its death.
+const UNENDED: &str = "killed, ran another program, or runs elsewhere; ages end at its last record";
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
@@ -71,9 +73,7 @@ fn report(trace: &Trace, raw_now: u64) -> io::Result<(Vec<u8>, bool)> {
         let (state, now, lag) = match (is_running, facts.end) {
             (_, Some(end)) => ("exited", process.time(end), 0),
             (true, None) => ("running", process.time_of_raw(raw_now).max(last), LAG_NANOS),
-            (false, None) => {
-                ("killed, or running elsewhere", process.last_known().unwrap_or(last).max(last), 0)
-            }
+            (false, None) => (UNENDED, process.last_known().unwrap_or(last).max(last), 0),
         };
         writeln!(out, "{name} ({pid}): {state}")?;
         let first = pause.map_or(first, |(_, end)| end.unwrap_or(now).max(first));

@@ -1,5 +1,7 @@
 //! `diff` on traces whose every time is chosen.
 
+mod unlike;
+
 use std::fs;
 
 use insta::assert_snapshot;
@@ -46,7 +48,11 @@ impl Run {
     }
 
     fn build_with(self, each_step: impl Fn(&mut Builder, u64)) -> Builder {
-        let mut trace = samples::with_opencl_device(Builder::new("alpha", 1));
+        self.build_in(Builder::new("alpha", 1), each_step)
+    }
+
+    fn build_in(self, process: Builder, each_step: impl Fn(&mut Builder, u64)) -> Builder {
+        let mut trace = samples::with_opencl_device(process);
         trace.label(0, Category::Kernel, self.name);
         trace.note(Note::Device(Device {
             id: DeviceId(0),

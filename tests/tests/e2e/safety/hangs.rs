@@ -13,7 +13,8 @@ fn check_hang(variables: &[&str], signal: i32) {
     let trace = command.prepare_trace();
     let mut running = command.spawn();
     running.wait_for_output("\n");
-    let top = |target: &str| sandbox.xputrace().args(["top", target]).succeed().stdout;
+    // On a network disk it fails until the file's first notes are written.
+    let top = |target: &str| sandbox.xputrace().args(["top", target]).run().stdout;
     let mut live = String::new();
     wait_until("both threads to block", || {
         live = top(&running.pid().to_string());
@@ -27,7 +28,7 @@ fn check_hang(variables: &[&str], signal: i32) {
     let [queue, other, event] = Vec::from_iter(output.stdout.split_whitespace())[..] else {
         panic!("{output:?}")
     };
-    for (report, state) in [(live, "running"), (top("trace1"), "killed")] {
+    for (report, state) in [(live, "running"), (top("trace1"), "killed, ran another program")] {
         assert!(report.starts_with(&format!("habits ({pid}): {state}")), "{report}");
         let wait = format!("in clWaitForEvents(num_events=1, event_list=[{event}])");
         for (call, launches) in [(format!("in clFinish(command_queue={queue})"), 3), (wait, 2)] {
@@ -147,9 +148,23 @@ fn a_segmentation_fault_keeps_every_call() {
 
 #[test]
 fn top_of_an_untraced_process_says_what_to_do() {
-    let output = Sandbox::new().xputrace().arg("top").arg(std::process::id().to_string()).run();
+    let sandbox = Sandbox::new();
+    let untraced = sandbox.command("cat").spawn();
+    let output = sandbox.xputrace().arg("top").arg(untraced.pid().to_string()).run();
     assert_eq!(output.status.code(), Some(2));
     assert!(only_line(&output.stderr).contains("has no trace; run it under"), "{output:?}");
+}
+
+#[test]
+fn top_takes_the_id_of_record_for_its_trace() {
+    let sandbox = Sandbox::new();
+    let mut record = sandbox.xputrace();
+    record.args(["record", "sh", "-c", "$0 hangs; true"]);
+    let running = record.arg(client("safety/habits").opencl().build()).spawn();
+    wait_until("the blocked call", || {
+        let top = sandbox.xputrace().arg("top").arg(running.pid().to_string()).run();
+        top.stdout.contains(" in clWaitForEvents")
+    });
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Compares the checksums of what the device handed back to the host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 
+use itertools::Itertools;
 use serde::Serialize;
 use xputrace_format::Checksum;
 
@@ -26,8 +27,10 @@ pub struct Contents {
 
 #[derive(Serialize)]
 pub struct Transfer {
-    /// Among the new run's transfers to the host, from 1.
+    /// Among the transfers to the host of its rank in the new run, from 1.
     pub number: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     pub name: String,
     pub bytes: u64,
     pub at_ns: u64,
@@ -38,14 +41,25 @@ pub struct Transfer {
 struct Found {
     at: Time,
     process: usize,
+    rank: Option<u32>,
     checksum: Checksum,
+}
+
+/// A rank and a size.
+type Kind = (Option<u32>, u64);
+type Hashes = BTreeMap<Kind, Vec<Option<u64>>>;
+
+impl Found {
+    fn kind(&self) -> Kind {
+        (self.rank, self.checksum.bytes)
+    }
 }
 
 /// `None` if neither side has checksums.
 pub fn compare(sides: &Sides) -> Option<Contents> {
     let [old, new] = sides.each_ref().map(|side| Vec::from_iter(side.runs.iter().map(transfers)));
     let recorded = [&old, &new].map(|runs| runs.iter().any(|run| !run.is_empty()));
-    let old = Vec::from_iter(old.iter().filter(|run| !run.is_empty()).map(|run| by_size(run)));
+    let old = Vec::from_iter(old.iter().filter(|run| !run.is_empty()).map(|run| by_kind(run)));
     let compare =
         |(run, found): (&Run, &Vec<Found>)| Contents { recorded, ..compare_run(&old, run, found) };
     // Wrong results in one run are enough.
@@ -61,6 +75,7 @@ fn transfers(run: &Run) -> Vec<Found> {
         found.extend(process.checksums().map(|checksum| Found {
             at: at(&checksum),
             process: index,
+            rank: run.rank(index),
             checksum,
         }));
     }
@@ -69,38 +84,53 @@ fn transfers(run: &Run) -> Vec<Found> {
 }
 
 /// The nth transfer of a size is matched with the nth of that size, which no other kind upsets.
-fn by_size(transfers: &[Found]) -> BTreeMap<u64, Vec<Option<u64>>> {
-    let mut hashes = BTreeMap::<_, Vec<_>>::new();
-    for Found { checksum, .. } in transfers {
-        hashes.entry(checksum.bytes).or_default().push(checksum.hash);
+fn by_kind(transfers: &[Found]) -> Hashes {
+    let mut hashes = Hashes::new();
+    for found in transfers {
+        hashes.entry(found.kind()).or_default().push(found.checksum.hash);
     }
     hashes
 }
 
-fn compare_run(old: &[BTreeMap<u64, Vec<Option<u64>>>], run: &Run, new: &[Found]) -> Contents {
-    // Threads and processes may fetch the same results in another order.
-    let sorted = |hashes: &Vec<Option<u64>>| {
-        let mut hashes = hashes.clone();
-        hashes.sort();
-        hashes
+/// Each hash that `model` has too goes to its place there. The others fill the gaps in their order.
+fn aligned(hashes: &[Option<u64>], model: &[Option<u64>]) -> Vec<Option<u64>> {
+    let take = |counts: &mut HashMap<u64, usize>, hash: &u64| {
+        counts.get_mut(hash).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
     };
-    let fetchers =
-        Vec::from_iter(new.iter().map(|found| (found.process, found.checksum.submitted_by.thread)));
-    let has_one_order = fetchers.windows(2).all(|pair| pair[0] == pair[1]);
-    let mut reordered = by_size(new);
-    reordered.retain(|size, hashes| {
-        !has_one_order
-            && old.iter().any(|old| old.get(size).is_some_and(|old| sorted(old) == sorted(hashes)))
-    });
+    let mut spare = hashes.iter().flatten().copied().counts();
+    let placed = Vec::from_iter(model.iter().map(|hash| hash.filter(|it| take(&mut spare, it))));
+    let mut rest = hashes.iter().filter(|hash| hash.is_none_or(|it| take(&mut spare, &it)));
+    let mut aligned = Vec::from_iter(placed.into_iter().map(|hash| hash.or_else(|| *rest.next()?)));
+    aligned.extend(rest);
+    aligned
+}
 
+/// Where a rank has several threads or processes, they may fetch the same results in another order.
+fn in_order_of(new: &[Found], old: &[Hashes]) -> Vec<Hashes> {
+    let fetcher = |found: &Found| (found.rank, found.process, found.checksum.submitted_by.thread);
+    let fetchers = new.iter().map(fetcher).unique().counts_by(|(rank, ..)| rank);
+    let mut old = old.to_vec();
+    for (kind, mut model) in by_kind(new).into_iter().filter(|((rank, _), _)| fetchers[rank] > 1) {
+        for (number, hashes) in old.iter_mut().filter_map(|run| run.get_mut(&kind)).enumerate() {
+            *hashes = aligned(hashes, &model);
+            // The old runs must also line up where the new one is wrong.
+            if number == 0 {
+                model.clone_from(hashes);
+            }
+        }
+    }
+    old
+}
+
+fn compare_run(old: &[Hashes], run: &Run, new: &[Found]) -> Contents {
+    let old = in_order_of(new, old);
     let (mut contents, mut seen) = (Contents::default(), BTreeMap::<_, usize>::new());
-    for (number, found) in (1..).zip(new) {
-        let Checksum { bytes, hash, .. } = found.checksum;
-        let nth = *seen.entry(bytes).and_modify(|nth| *nth += 1).or_default();
-        let expected = Vec::from_iter(old.iter().filter_map(|old| *old.get(&bytes)?.get(nth)?));
-        match hash.zip(expected.first()) {
+    for (index, found) in new.iter().enumerate() {
+        let kind = found.kind();
+        let nth = *seen.entry(kind).and_modify(|nth| *nth += 1).or_default();
+        let expected = Vec::from_iter(old.iter().filter_map(|old| *old.get(&kind)?.get(nth)?));
+        match found.checksum.hash.zip(expected.first()) {
             None => contents.unchecked += 1,
-            Some(_) if reordered.contains_key(&bytes) => contents.compared += 1,
             Some((_, first)) if expected.iter().any(|other| other != first) => {
                 contents.unsteady += 1
             }
@@ -108,7 +138,8 @@ fn compare_run(old: &[BTreeMap<u64, Vec<Option<u64>>>], run: &Run, new: &[Found]
                 contents.compared += 1;
                 if hash != expected {
                     contents.different += 1;
-                    contents.first.get_or_insert_with(|| describe(run, number, found));
+                    let of_rank = new[..=index].iter().filter(|other| other.rank == found.rank);
+                    contents.first.get_or_insert_with(|| describe(run, of_rank.count(), found));
                 }
             }
         }
@@ -134,6 +165,7 @@ fn describe(run: &Run, number: usize, found: &Found) -> Transfer {
     kernels.drain(..kernels.len().saturating_sub(MAX_KERNELS));
     Transfer {
         number,
+        rank: found.rank,
         name: process.label(found.checksum.label).0.to_owned(),
         bytes: found.checksum.bytes,
         at_ns: found.at.since(Time(0)),

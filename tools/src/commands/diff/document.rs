@@ -90,12 +90,15 @@ fn behaviour(report: &Report, limit: usize) -> Vec<Block<'_>> {
         }
         blocks.extend(more(failures.len(), limit));
     }
-    if let Some(end) = &behaviour.cut_short {
-        blocks.push(Block::Text(format!(
-            "Worse: {} did not reach the exit.",
-            counted(end.runs, "new run")
-        )));
-        blocks.extend(excerpt(end.context.as_ref()));
+    for (lead, noun, end) in [
+        ("Worse", "new run", &behaviour.cut_short),
+        ("Better", "old run", &behaviour.old_cut_short),
+    ] {
+        if let Some(end) = end {
+            let (runs, rank) = (counted(end.runs, noun), phrases::in_rank(end.rank));
+            blocks.push(Block::Text(format!("{lead}: {runs} did not reach the exit{rank}.")));
+            blocks.extend(excerpt(end.context.as_ref()));
+        }
     }
     blocks.extend(
         behaviour
@@ -115,8 +118,9 @@ fn behaviour(report: &Report, limit: usize) -> Vec<Block<'_>> {
         };
         let after = counted(found.after_calls, "call");
         blocks.push(Block::Text(format!(
-            "Thread {} diverges after {after}: the new run {what}.",
-            found.thread
+            "Thread {}{} diverges after {after}: the new run {what}.",
+            found.thread,
+            phrases::in_rank(found.rank)
         )));
         let is_told = |context: &&Excerpt| {
             let first = behaviour.new_failures.first().and_then(|first| first.context.as_ref());
@@ -152,8 +156,9 @@ fn contents(report: &Report) -> Vec<String> {
     let first = contents.first.iter().map(|first| {
         let (at, kernels) = (duration(first.at_ns), phrases::values(&first.kernels_before));
         format!(
-            "The first is number {}, at {at}. Kernels before it, latest last: {kernels}.",
-            first.number
+            "The first is number {}{}, at {at}. Kernels before it, latest last: {kernels}.",
+            first.number,
+            phrases::in_rank(first.rank)
         )
     });
     [text + "."].into_iter().chain(first).collect()

@@ -1,6 +1,6 @@
 //! Wording that the verdict and the evidence share.
 
-use super::behaviour::{Behaviour, Failure};
+use super::behaviour::{Behaviour, CutShort, Failure};
 use super::memory::{self, Growth};
 use super::rows::{Judgement, Row};
 use super::stack::{Difference, Kind};
@@ -62,18 +62,12 @@ pub fn changed(row: &Row, threshold: f64) -> String {
 /// Gravest first.
 pub fn worse_behaviour(behaviour: &Behaviour) -> Vec<String> {
     let mut findings = Vec::from_iter(behaviour.new_failures.first().map(failure));
-    findings.extend(behaviour.cut_short.iter().map(|end| {
-        let place = end.function.as_ref().map(|function| format!(" in {function}"));
-        format!(
-            "{} crashed, hung or was killed{}",
-            counted(end.runs, "new run"),
-            place.unwrap_or_default()
-        )
-    }));
+    findings.extend(behaviour.cut_short.iter().map(|end| cut_short(end, "new run")));
     findings.extend(behaviour.contents.iter().flat_map(|contents| &contents.first).map(|first| {
         let after = first.kernels_before.last().map(|kernel| format!(", after {kernel}"));
         format!(
-            "the results differ, first in transfer {} to the host ({}, {}){}",
+            "the results differ{}, first in transfer {} to the host ({}, {}){}",
+            in_rank(first.rank),
             grouped(first.number as u64),
             first.name,
             bytes(first.bytes),
@@ -89,12 +83,23 @@ pub fn worse_behaviour(behaviour: &Behaviour) -> Vec<String> {
 pub fn failure(failure: &Failure) -> String {
     let [old, new] = failure.counts;
     format!(
-        "{} fails with {}: {} → {}",
+        "{} fails with {}: {} → {}{}{}",
         failure.function,
         failure.result,
         grouped(old),
-        counted(new, "time")
+        counted(new, "time"),
+        String::from_iter(failure.only_in_runs.map(|runs| format!(" in {runs} of the runs"))),
+        String::from_iter(failure.first_in_rank.map(|rank| format!(", first in rank {rank}"))),
     )
+}
+
+pub fn cut_short(end: &CutShort, noun: &str) -> String {
+    let place = String::from_iter(end.function.as_ref().map(|function| format!(" in {function}")));
+    format!("{} crashed, hung or was killed{place}{}", counted(end.runs, noun), in_rank(end.rank))
+}
+
+pub fn in_rank(rank: Option<u32>) -> String {
+    String::from_iter(rank.map(|rank| format!(" in rank {rank}")))
 }
 
 pub fn growth(growth: &Growth) -> String {

@@ -9,6 +9,7 @@ use super::causes::{self, Cause};
 use super::counters::Comparison;
 use super::coverage::Coverage;
 use super::ranges::{self, RangeRow};
+use super::ranks::Ranks;
 use super::rows::{self, Judgement, Row};
 use super::side::{NAMES, Side, Sides, differ_in_api};
 use super::stack::{self, Binaries, Difference, SameDevice};
@@ -32,6 +33,8 @@ pub struct Report {
     pub same_devices: Vec<SameDevice>,
     pub stack: Vec<Difference>,
     pub binaries: Binaries,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<Ranks>,
     /// Absent if both sides are whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coverage: Option<Coverage>,
@@ -89,7 +92,7 @@ impl Report {
             parts.iter().map(|part| part.old_ns).sum(),
             parts.iter().map(|part| part.new_ns).sum(),
         );
-        let compiles_longer = parts[0].activity == Activity::Compiling;
+        let compiles_longer = grew_most(&parts) == Some(Activity::Compiling);
         let counters = Comparison::of(sides);
         let throttling = counters.as_ref().and_then(Comparison::cause);
         for row in
@@ -118,6 +121,11 @@ impl Report {
             same_devices: stack::same_devices(sides),
             stack: stack::differences(sides),
             binaries: stack::binaries(sides),
+            ranks: Ranks::of(
+                sides,
+                coverage.same_commands && !coverage.omits.device_times,
+                threshold,
+            ),
             coverage: Some(coverage).filter(|it| it.omits.anything()),
             omissions: coverage.describe(sides),
             wall,
@@ -146,6 +154,11 @@ impl Report {
     pub fn all_rows(&self) -> impl Iterator<Item = &Row> {
         self.rows.iter().chain(self.range_rows())
     }
+}
+
+/// The largest change may be a gain.
+pub fn grew_most(parts: &[Part]) -> Option<Activity> {
+    parts.iter().find(|part| part.change_ns > 0).map(|part| part.activity)
 }
 
 impl Description {

@@ -23,7 +23,7 @@ const COMMAND_NOISE: Noise =
 /// Calls depend on which cores the driver's threads happen to get.
 const CALL_NOISE: Noise =
     Noise { drift: 0.2, jitter: 100.0, max_jitter: 0.0, hiccup: 0.0, weight: 2.0 };
-const DEVICE_TOTAL_NOISE: Noise =
+pub const DEVICE_TOTAL_NOISE: Noise =
     Noise { drift: 0.1, jitter: 0.0, max_jitter: 0.0, hiccup: 1e7, weight: 2.0 };
 const CALL_TOTAL_NOISE: Noise =
     Noise { drift: 0.25, jitter: 0.0, max_jitter: 0.0, hiccup: 2e7, weight: 2.0 };
@@ -402,7 +402,11 @@ impl Candidate {
         };
         if row.judgement == Judgement::Slower {
             row.causes = suspects;
-            row.causes.extend(causes::of_total(&row, threshold));
+            match causes::of_total(&row, threshold) {
+                // How a kernel was built has no part in how often it ran.
+                Some(cause) if cause.kind == causes::Kind::Count => row.causes.insert(0, cause),
+                cause => row.causes.extend(cause),
+            }
         }
         row
     }

@@ -20,8 +20,10 @@ const MAX_THREADS: usize = 4;
 
 #[derive(Serialize)]
 pub struct Divergence {
-    /// Threads are counted from 1, by their first call in the new run.
+    /// The threads of a rank are counted from 1, by their first call in the new run.
     pub thread: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     /// How many calls agree before it.
     pub after_calls: u64,
     /// The calls that stand in each other's place.
@@ -112,8 +114,11 @@ fn divergence(
     let show = |(run, thread): (&Run, &ThreadCalls), head: Option<Taken>| {
         excerpt(&run.trace, CallSite { start: head?.start, ..thread.first })
     };
+    let rank_of = |thread: &ThreadCalls| new.0.rank(thread.first.process);
+    let rank = rank_of(new.1);
     Some(Divergence {
-        thread,
+        thread: new.0.profile.threads[..thread].iter().filter(|it| rank_of(it) == rank).count(),
+        rank,
         after_calls,
         only_old: names(0),
         only_new: names(1),

@@ -23,6 +23,14 @@ pub struct Run {
     pub trace: Trace,
     pub profile: Profile,
     pub ranges: RangeGroups,
+    has_ranks: bool,
+}
+
+impl Run {
+    /// Of the process with this index, if the run has several.
+    pub fn rank(&self, process: usize) -> Option<u32> {
+        self.trace.processes()[process].rank().filter(|_| self.has_ranks)
+    }
 }
 
 /// It has one run at least.
@@ -36,7 +44,8 @@ impl Side {
         let open = |path: PathBuf| {
             let trace = Trace::open(&path)?;
             let profile = Profile::of(&trace);
-            Ok(Run { ranges: RangeGroups::of(&trace), trace, profile })
+            let has_ranks = !trace.processes().iter().filter_map(Process::rank).all_equal();
+            Ok(Run { ranges: RangeGroups::of(&trace), trace, profile, has_ranks })
         };
         let traces = Vec::from_iter(paths.iter().flat_map(|path| traces_in(path)));
         let runs: Vec<Result<_>> = traces.into_par_iter().map(open).collect();

@@ -1,10 +1,12 @@
 //! The few lines that a report leads with, and its exit status.
 
 use serde::Serialize;
+use xputrace_format::note::Category;
 
 use super::causes::Cause;
 use super::phrases::{self, arrow, interval, percent, signed};
-use super::report::{Description, Report};
+use super::ranks::Rank;
+use super::report::{Description, Report, grew_most};
 use super::rows::{Judgement, Row};
 use super::stack::Kind;
 use crate::text::{counted, duration, grouped};
@@ -43,14 +45,8 @@ impl Verdict {
         findings.extend(super::media::slowdowns(&report.media).map(|text| (text, None)));
         findings.extend(slowdowns.iter().cloned());
 
-        let lacking = [("old", &report.old), ("new", &report.new)]
-            .into_iter()
-            .find(|(_, side)| side.lacks_records);
-        let (outcome, headline) = match (lacking, doubt(report)) {
-            (Some((name, _)), _) => (
-                Outcome::CannotTell,
-                format!("Cannot tell: records of the {name} side are missing."),
-            ),
+        let (outcome, headline) = match (obstacle(report), doubt(report)) {
+            (Some(obstacle), _) => (Outcome::CannotTell, format!("Cannot tell: {obstacle}.")),
             _ if !findings.is_empty() => {
                 (Outcome::Regression, format!("Regression: {}.", findings[0].0))
             }
@@ -68,9 +64,16 @@ impl Verdict {
             lines.push(format!("And {} below.", counted(more as u64, "more regression")));
         }
         lines.extend(
-            [back_ends(report), gains(report), wall_time(report), Some(stack(report))]
-                .into_iter()
-                .flatten(),
+            [
+                back_ends(report),
+                gains(report),
+                wall_time(report),
+                ranks(report),
+                untimed(report),
+                Some(stack(report)),
+            ]
+            .into_iter()
+            .flatten(),
         );
         lines.extend(report.omissions.iter().cloned());
         Self { outcome, lines, likely_cause: slowdowns.into_iter().find_map(|(_, cause)| cause) }
@@ -96,14 +99,65 @@ fn slowdowns(report: &Report) -> Vec<(String, Option<Cause>)> {
             "the run takes {} longer{}",
             duration(report.wall.nanos().unsigned_abs()),
             String::from_iter(
-                report.parts.first().map(|it| format!(", mostly in {}", it.activity.name()))
+                grew_most(&report.parts).map(|it| format!(", mostly in {}", it.name()))
             )
         );
         slowdowns.insert(0, (text, report.causes.first().cloned()));
     }
+    if is_one_rank_slower(report) {
+        slowdowns.extend(worst_rank(report).map(|rank| (rank.describe(), None)));
+    }
     let ranges = report.range_rows().filter(|row| row.judgement == Judgement::Slower);
     slowdowns.extend(ranges.map(|row| describe(&row)));
     slowdowns
+}
+
+fn worst_rank(report: &Report) -> Option<&Rank> {
+    report.ranks.as_ref()?.worst.as_ref()
+}
+
+/// And no row shows it, since they pool all ranks.
+fn is_one_rank_slower(report: &Report) -> bool {
+    worst_rank(report).is_some_and(|rank| rank.device.is_slower(report.threshold))
+        && judged(report, Judgement::Slower).all(|row| row.category.is_none())
+}
+
+fn ranks(report: &Report) -> Option<String> {
+    let rank = worst_rank(report).filter(|_| !is_one_rank_slower(report))?;
+    Some(format!("Ranks: {}.", rank.describe()))
+}
+
+fn untimed(report: &Report) -> Option<String> {
+    let (old, new) = (report.old.other_commands, report.new.other_commands);
+    (old != new).then(|| format!("Device commands with no times: {}.", arrow(old, new, grouped)))
+}
+
+/// Why even a finding would mean little: the sides do not hold the same work.
+fn obstacle(report: &Report) -> Option<String> {
+    let sides = [("old", &report.old), ("new", &report.new)];
+    if let Some((name, _)) = sides.into_iter().find(|(_, side)| side.lacks_records) {
+        return Some(format!("records of the {name} side are missing"));
+    }
+    if let Some(ranks) = report.ranks.as_ref().filter(|ranks| !ranks.are_the_same) {
+        let counts = arrow(ranks.counts[0], ranks.counts[1], grouped);
+        return Some(format!("the runs do not have the same ranks: {counts} have a file"));
+    }
+    let end = report.behaviour.old_cut_short.as_ref()?;
+    Some(format!("{}, so the totals are of different work", phrases::cut_short(end, "old run")))
+}
+
+/// The largest work that only one side has, if such work takes most of that side's device time.
+fn stranger(report: &Report, side: usize) -> Option<&Row> {
+    let time = |row: &&Row| [&row.old, &row.new][side].as_ref().map_or(0, |times| times.total_ns);
+    let work = report.rows.iter().filter(|row| {
+        row.category.is_some_and(|category| category != Category::Barrier) && row.layer.is_none()
+    });
+    let (own, common): (Vec<_>, Vec<_>) =
+        work.partition(|row| row.old.is_none() || row.new.is_none());
+    let sum = |rows: &[&Row]| rows.iter().map(|row| time(row) as f64).sum::<f64>();
+    let wall = [report.wall.old_ns, report.wall.new_ns][side] as f64;
+    let is_most = sum(&own) > sum(&common).max(MIN_DEVICE_SHARE * wall);
+    own.into_iter().max_by_key(time).filter(|_| is_most)
 }
 
 /// Why the lack of a finding would mean little.
@@ -129,6 +183,12 @@ fn doubt(report: &Report) -> Option<String> {
         "a trace is incomplete; see the warnings".into()
     } else if on_device.is_empty() && report.old.timed_commands + report.new.timed_commands > 0 {
         "the sides have no device work in common".into()
+    } else if let Some(row) = stranger(report, 1) {
+        format!("most device time is in work that the old side lacks, such as {}", row.title())
+    } else if let Some(row) =
+        stranger(report, 0).filter(|_| report.new.other_commands > report.old.other_commands)
+    {
+        format!("the new side has no times for {}; `xputrace summary` says why", row.title())
     } else if !has_samples && !has_runs {
         format!("too few samples; repeat the work more often, or {MORE_RUNS}")
     } else if blind > time(&mut on_device.iter()) / 2.0
