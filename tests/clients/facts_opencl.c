@@ -1,5 +1,6 @@
 // facts_opencl SCENARIO: builds, copies or allocates in each of the ways that facts come from.
 #include "opencl_client.h"
+#include "thread_states.h"
 #include <semaphore.h>
 
 static Device device;
@@ -36,6 +37,8 @@ static void rebuild(void) {
     cl_program program = from_source(TILE);
     CHECK(clBuildProgram(program, 0, NULL, "-DWORDS=16", NULL, NULL));
     run_tile(program, 2);
+    // A program cannot be built again while the driver's thread still holds one of its kernels.
+    let_other_threads_settle();
     CHECK(clBuildProgram(program, 1, &device.device, "-DWORDS=64", NULL, NULL));
     run_tile(program, 3);
 }

@@ -67,7 +67,8 @@ fn a_child_forked_during_a_walk_can_load_libraries() {
 fn names_come_only_from_the_file_that_ran() {
     let sandbox = Sandbox::new();
     let program = sandbox.path().join("program");
-    let install = |built: PathBuf| fs::copy(built, &program).unwrap();
+    // Not by this process, whose other tests' children would keep the file open for writing.
+    let install = |built: PathBuf| sandbox.command("cp").arg(built).arg(&program).succeed();
     for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
         install(optimised().arg(build_id).build());
         let (_, trace) = sandbox.command(&program).env("XPUTRACE_STACKS", "clFlush").trace();

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use xputrace_tests::{Invocation, Sandbox, client, product};
 
@@ -23,8 +22,7 @@ const HYDRA: &str =
 fn shell<'s>(sandbox: &'s Sandbox, script: &str) -> Invocation<'s> {
     let remote = sandbox.path().join("scratch/ssh");
     fs::create_dir_all(remote.parent().unwrap()).unwrap();
-    fs::write(&remote, REMOTE_SHELL).unwrap();
-    fs::set_permissions(remote, fs::Permissions::from_mode(0o700)).unwrap();
+    crate::common::write_script(sandbox, &remote, REMOTE_SHELL);
     let mut shell = sandbox.command("sh");
     shell.args(["-ec", script]).env("TMPDIR", sandbox.path().join("scratch"));
     let program = client("processes").opencl().arg("-rdynamic").build();

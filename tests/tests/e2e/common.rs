@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use xputrace_tests::{Invocation, PrintedCall, Records, Sandbox, client};
 
@@ -12,6 +12,13 @@ pub fn scenario<'s>(sandbox: &'s Sandbox, program: &str, name: &str) -> Invocati
     let mut command = sandbox.command(client(program).opencl().arg("-rdynamic").build());
     command.arg(name);
     command
+}
+
+/// Another process writes it. A child that another test forks meanwhile would inherit the open
+/// file from this one, and Linux runs no file that is open for writing.
+pub fn write_script(sandbox: &Sandbox, path: &Path, text: &str) {
+    let script = r#"printf %s "$1" >"$0" && chmod 700 "$0""#;
+    sandbox.command("sh").args(["-c", script]).arg(path).arg(text).succeed();
 }
 
 /// The numbers that calls of `mark`, in `marks.h`, carried.

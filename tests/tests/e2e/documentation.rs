@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use xputrace_tests::{Sandbox, client, product};
@@ -48,8 +48,7 @@ fn each_example_runs() {
         let sandbox = Sandbox::new();
         let place = |name: &str| sandbox.path().join(name);
         for name in ["app", "train", "serve"] {
-            fs::write(place(name), &program).unwrap();
-            fs::set_permissions(place(name), fs::Permissions::from_mode(0o700)).unwrap();
+            crate::common::write_script(&sandbox, &place(name), &program);
         }
         symlink(&product().command, place("xputrace")).unwrap();
         let search = format!("{}:{}", sandbox.path().display(), std::env::var("PATH").unwrap());

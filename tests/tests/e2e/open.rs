@@ -115,8 +115,8 @@ fn the_browser_gets_the_secret_in_a_private_file_that_lasts_until_its_visit() {
     let sandbox = Sandbox::new();
     let mut open = open_sample(&sandbox);
     let browser = sandbox.path().join("browser");
-    fs::write(&browser, "#!/bin/sh\necho \"$@\" >partial && mv partial arguments").unwrap();
-    fs::set_permissions(&browser, fs::Permissions::from_mode(0o700)).unwrap();
+    let script = "#!/bin/sh\necho \"$@\" >partial && mv partial arguments";
+    crate::common::write_script(&sandbox, &browser, script);
     let served = Served::start(open.env("BROWSER", browser).env("TMPDIR", sandbox.path()));
     let arguments = sandbox.path().join("arguments");
     wait_until("the browser", || arguments.exists());

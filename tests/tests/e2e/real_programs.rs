@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use xputrace_tests::{Invocation, Sandbox, Summary, client};
+use xputrace_tests::{Invocation, Output, Sandbox, Summary, client};
 
 use crate::common::{assert_times_are_the_drivers, dynamic_symbols, time_witness};
 
@@ -38,7 +38,15 @@ fn clinfo_prints_the_same_and_its_call_counts_are_exact() {
     let sandbox = Sandbox::new();
     let counted = count_calls(&sandbox, "clinfo", &[]);
     assert!(counted["clGetDeviceInfo"] > 100);
-    let (_, trace) = steady(&sandbox, "clinfo").trace_unchanged();
+    // Without cpufreq, PoCL reports the speed that the processor has at that moment.
+    let lasting = |output: Output| {
+        String::from_iter(
+            output.stdout.split_inclusive('\n').filter(|line| !line.contains("Max clock")),
+        )
+    };
+    let mut clinfo = steady(&sandbox, "clinfo");
+    let (untraced, (traced, trace)) = (clinfo.succeed(), clinfo.trace());
+    assert_eq!(lasting(traced), lasting(untraced));
     assert_eq!(owned_counts(&trace.summary()), counted);
 }
 

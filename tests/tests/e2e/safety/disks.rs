@@ -61,7 +61,14 @@ fn recording_resumes_when_a_hung_disk_does() {
     let trace = command.prepare_trace();
     let mut running = command.spawn();
     running.wait_for_output("recovered");
-    wait_until("a flush", || trace.files()[0].metadata().unwrap().len() > 10_000);
+    // The copy has no rings beside it. Each write before its last is known to have ended.
+    wait_until("a flush", || {
+        let copy = sandbox.path().join("copy.xtrace");
+        fs::copy(&trace.files()[0], &copy).unwrap();
+        xputrace_format::TraceFile::open(&copy).is_ok_and(|file| {
+            file.chunks().iter().filter(|chunk| chunk.event_span().is_some()).count() > 2
+        })
+    });
     running.send_line("");
     assert_complains_once(&running.wait(), "does not answer");
     assert_loss_is_counted_and_shown(&sandbox, &trace);
