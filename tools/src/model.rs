@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod activity;
+mod ahead;
 mod allocations;
 mod call_stacks;
 pub mod counters;

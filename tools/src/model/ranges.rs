@@ -11,7 +11,7 @@ pub use groups::{Inside, RangeGroup, RangeGroups};
 use xputrace_format::ranges::{RangeRow, RangeState};
 use xputrace_format::{Detail, HostTicks, RangeNameId, ThreadId};
 
-use super::{BatchReader, Part, Process, Time, Trace};
+use super::{Batch, BatchReader, Part, Process, Time, Trace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RangeEnd {
@@ -30,6 +30,8 @@ pub struct Range {
     pub name: RangeNameId,
     /// If not, it nests with the others of its thread.
     pub may_overlap: bool,
+    /// Its begin is not in the part that has its end.
+    pub is_split: bool,
 }
 
 impl Range {
@@ -44,7 +46,13 @@ impl Range {
             thread: row.overlapped_on.unwrap_or(part.thread()),
             name: row.name,
             may_overlap: row.overlapped_on.is_some(),
+            is_split: matches!(row.state, RangeState::Begun | RangeState::Ended),
         }
+    }
+
+    /// Whether it encloses calls of its thread, or lies within one.
+    pub fn nests(&self) -> bool {
+        !self.may_overlap && self.end != RangeEnd::AtOnce
     }
 
     /// `None` if it never ended.
@@ -226,6 +234,13 @@ impl Process {
             Ok::<_, std::convert::Infallible>(())
         });
         (holders.into_iter().map(|index| all[index]).collect(), open)
+    }
+}
+
+impl Batch<'_> {
+    /// Those that begin and end in it.
+    pub fn whole_ranges(&self) -> impl Iterator<Item = Range> {
+        self.range_rows().map(|row| Range::of(&self.part, &row)).filter(|range| !range.is_split)
     }
 }
 

@@ -31,7 +31,7 @@ use ids::Ids;
 use output::Output;
 
 /// Each draws its share of one process, after the calls and the device work.
-const SOURCES: &[fn(&mut Canvas)] = &[omissions::draw, ranges::draw, memory::draw, counters::draw];
+const SOURCES: &[fn(&mut Canvas)] = &[omissions::draw, memory::draw, counters::draw];
 
 pub struct Timeline<'a> {
     pub trace: &'a Trace,

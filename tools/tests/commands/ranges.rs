@@ -105,3 +105,28 @@ fn too_many_frequent_names_lose_their_percentiles_but_not_their_sums() {
         |median: serde_json::Value| rows.iter().filter(|row| row["median_ns"] == median).count();
     assert_eq!((with(10.into()), with(().into())), (1_024, 6));
 }
+
+/// Viewers nest what has the same time by its order in the file.
+#[test]
+fn ranges_and_calls_with_the_same_times_are_written_from_the_outside_in_and_left_to_right() {
+    let mut trace = training(0, 0);
+    for start in [10_000, 20_000] {
+        trace.record(Tag::RangeBegin, 2, &[start, 0]);
+        trace.record(Tag::RangeBegin, 3, &[start, 0]);
+        trace.call(FINISH, [start, start + 5_000], &[0xc000]);
+        // The second round's ranges end in another chunk.
+        if start == 20_000 {
+            trace.end_chunk();
+        }
+        trace.record(Tag::RangeEnd, 3, &[start, start + 5_000, 0]);
+        trace.call(FINISH, [start + 5_000, start + 10_000], &[0xc000]);
+        trace.record(Tag::RangeEnd, 2, &[start, start + 10_000, 0]);
+    }
+    let folder = folder_with([trace]);
+    assert!(run(&folder, "export trace -o all.json").status.success());
+    let timeline = std::fs::read(folder.path().join("all.json")).unwrap();
+    let timeline: serde_json::Value = serde_json::from_slice(&timeline).unwrap();
+    let slices = timeline["traceEvents"].as_array().unwrap().iter().filter(|it| it["ph"] == "X");
+    let round = ["step", "load", "clFinish", "clFinish"];
+    assert_eq!(Vec::from_iter(slices.map(|it| &it["name"])), [round, round].concat());
+}

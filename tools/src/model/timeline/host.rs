@@ -1,5 +1,6 @@
 //! The slices on a thread's track.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use xputrace_format::{HostTicks, ModuleId, ThreadId, Value};
@@ -7,7 +8,8 @@ use xputrace_format::{HostTicks, ModuleId, ThreadId, Value};
 use super::item::Pen;
 use super::links::Linked;
 use super::looks::Looks;
-use super::{Detail, Extent, Item, Slice, Track};
+use super::{Detail, Extent, Item, Slice, Track, ranges};
+use crate::model::ranges::{Range, RangeEnd};
 use crate::model::{Batch, HostCall, HostEvent, Process, Selection, Time};
 
 /// The modules of a process, by the call that made them.
@@ -25,12 +27,18 @@ impl Builds {
 
 pub fn draw(
     batch: &Batch,
+    split_ranges: &[Range],
     track: Track,
     selection: &Selection,
     builds: &Builds,
     pen: &mut Pen,
 ) -> Linked {
     let (process, thread) = (batch.part.process, batch.part.thread());
+    let whole = process.has_ranges().then(|| batch.whole_ranges().filter(Range::nests));
+    let mut ranges =
+        Vec::from_iter(whole.into_iter().flatten().chain(split_ranges.iter().copied()));
+    // Of two with the same times, the inner one has ended first.
+    ranges.sort_by_key(|range| (Reverse(range.start), range.end));
     let sorted = batch.has_nesting().then(|| batch.by_start(0, usize::MAX).0);
     let batch = sorted.as_ref().unwrap_or(batch);
     let own = builds.0.range((thread, HostTicks(0))..=(thread, HostTicks(u64::MAX)));
@@ -45,10 +53,14 @@ pub fn draw(
             .map(|(call, ids)| (call.1, ids))
             .collect(),
         looks: Looks::new(process, selection),
+        ranges,
         details: Vec::new(),
         linked: Linked::default(),
     };
-    batch.events().for_each(|event| painter.event(event));
+    for event in batch.events() {
+        painter.event(event);
+    }
+    painter.ranges_before(Time(i64::MAX), Extent::Open);
     painter.linked
 }
 
@@ -59,12 +71,14 @@ struct Painter<'b> {
     pen: &'b mut Pen,
     builds: BTreeMap<HostTicks, &'b Vec<ModuleId>>,
     looks: Looks<'b>,
+    /// Those yet to be drawn. The next is last.
+    ranges: Vec<Range>,
     details: Vec<Detail<'b>>,
     linked: Linked,
 }
 
 impl<'b> Painter<'b> {
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, event: HostEvent<'b>) {
         match event {
             HostEvent::Call(call) => self.call(&call),
@@ -82,6 +96,28 @@ impl<'b> Painter<'b> {
         }
     }
 
+    /// Some processors give several readings of the clock the same nanosecond. Viewers then nest
+    /// slices by their order, so ranges must go between the calls.
+    #[inline]
+    fn ranges_before(&mut self, start: Time, extent: Extent) {
+        let is_before = |range: &mut Range| {
+            (range.start, Reverse(range.end)) <= (start, Reverse(RangeEnd::At(extent.end(start))))
+        };
+        while let Some(range) = self.ranges.pop_if(is_before) {
+            self.range(&range);
+        }
+    }
+
+    fn range(&mut self, range: &Range) {
+        ranges::slice(self.process, range, self.track, |slice| {
+            if self.selection.admits_name(slice.name)
+                && self.selection.overlaps(slice.start, slice.extent.end(slice.start))
+            {
+                self.pen.slice(slice);
+            }
+        });
+    }
+
     /// The filter on names is the caller's to apply.
     fn slice(
         &mut self,
@@ -91,6 +127,7 @@ impl<'b> Painter<'b> {
         extent: Extent,
         details: &[Detail],
     ) {
+        self.ranges_before(start, extent);
         if self.selection.overlaps(start, extent.end(start)) {
             self.pen.slice(Slice { track: self.track, category, name, start, extent, details });
         }
@@ -106,6 +143,7 @@ impl<'b> Painter<'b> {
         if !self.selection.overlaps(start, extent.end(start)) {
             return;
         }
+        self.ranges_before(start, extent);
         let Some(look) = self.looks.spell(call, self.pen) else { return };
         self.details.clear();
         if call.count() > 1 {

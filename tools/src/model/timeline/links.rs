@@ -94,7 +94,7 @@ impl<T> Recent<T> {
     }
 
     fn extend(&mut self, items: Vec<T>, time_of: impl Fn(&T) -> Time) {
-        // The part in which a long range ends comes early, so all others go before its items.
+        // A call with others inside it comes in a later part than they do.
         let Some(first) = items.iter().map(&time_of).min() else { return };
         let later = self.items.partition_point(|it| time_of(it) <= first);
         let mut merged = Vec::from_iter(self.items.drain(later..).chain(items));
