@@ -37,34 +37,35 @@ impl Table {
             total_rows += rows;
             stored.push((shape, rows, period));
         }
-        let mut order = Vec::new();
-        read_column(take_column(input, None, total_rows)?, total_rows, &mut order);
+        let mut column = Vec::new();
+        let order = take_column(input, None, total_rows)?;
 
         let mut table = Self::default();
         let mut unclaimed = Vec::new();
-        let mut column = Vec::new();
+        let width_of = |shape: &Shape| if plain_only { shape.plain } else { shape.width };
+        let words = stored.iter().map(|(shape, rows, _)| rows * width_of(shape) as usize);
+        table.words.reserve_exact(words.sum());
         for (shape, rows, period) in stored {
-            let width = if plain_only { shape.plain } else { shape.width };
-            let start = table.words.len();
-            table.words.resize(start + rows * width as usize, 0);
-            read_matrix(
-                [input, noise],
-                shape,
-                [rows, period],
-                &mut table.words[start..],
-                &mut column,
-            )?;
+            let width = width_of(&shape);
+            unclaimed.push((table.words.len() as u32, width, rows));
+            let sizes = [rows, period, width as usize];
+            read_matrix([input, noise], shape, sizes, &mut table.words, &mut column)?;
             table.shapes.push(Shape { width, ..shape });
-            unclaimed.push((start as u32, rows));
         }
-        table.rows.reserve_exact(total_rows);
-        for index in order {
-            let Some((start, left @ 1..)) = unclaimed.get_mut(index as usize) else {
+        read_column(order, total_rows, &mut column);
+        table.rows.resize(total_rows, (0, 0));
+        let mut rows = &mut table.rows[..];
+        for run in column.chunk_by(u64::eq) {
+            let Some((start, width, left)) =
+                unclaimed.get_mut(run[0] as usize).filter(|it| it.2 >= run.len())
+            else {
                 return Err(Malformed("a table's order names a row that is not there"));
             };
-            table.rows.push((index as u32, *start));
-            *start += table.shapes[index as usize].width;
-            *left -= 1;
+            let (mut next, width) = (*start, *width);
+            for row in rows.split_off_mut(..run.len()).unwrap_or_default() {
+                (*row, next) = ((run[0] as u32, next), next + width);
+            }
+            (*start, *left) = (next, *left - run.len());
         }
         Ok(table)
     }
@@ -102,39 +103,46 @@ impl Table {
     }
 }
 
-/// Fills as many leading columns as `words` has room for, and skips the others.
+/// Appends the leading `width` columns, and skips the others.
 fn read_matrix(
     [input, noise]: [&mut &[u8]; 2],
     shape: Shape,
-    [rows, period]: [usize; 2],
-    words: &mut [u64],
+    [rows, period, width]: [usize; 3],
+    words: &mut Vec<u64>,
     column: &mut Vec<u64>,
 ) -> Result<(), Malformed> {
-    let (stored_width, plain, width) =
-        (shape.width as usize, shape.plain as usize, words.len() / rows);
-    for index in 0..plain {
-        read_column(take_column(input, Some(noise), rows)?, rows, column);
+    let (stored_width, plain, start) = (shape.width as usize, shape.plain as usize, words.len());
+    let plain_columns = (0..plain).map(|_| take_column(input, Some(noise), rows));
+    let plain_columns = plain_columns.collect::<Result<Vec<_>, _>>()?;
+    let (first_rows, _) = take(input, period * (stored_width - plain) * 8)?.as_chunks();
+    // Most columns never change, so repeating the first turn leaves little to do.
+    for row in 0..period {
+        words.resize(words.len() + plain, 0);
+        let rest = &first_rows[row * (stored_width - plain)..][..width - plain];
+        words.extend(rest.iter().map(|&word| u64::from_le_bytes(word)));
+    }
+    while let (done, missing @ 1..) = (words.len() - start, start + rows * width - words.len()) {
+        words.extend_from_within(start..start + done.min(missing));
+    }
+    let words = &mut words[start..];
+    for (index, planes) in plain_columns.into_iter().enumerate().filter(|it| !it.1[0].is_empty()) {
+        read_column(planes, rows, column);
         for (row, value) in words.chunks_exact_mut(width).zip(&*column) {
             row[index] = *value;
         }
     }
-    let (first_rows, _) = take(input, period * (stored_width - plain) * 8)?.as_chunks();
-    for (at, word) in first_rows.iter().enumerate().filter(|_| width > plain) {
-        words[at / (width - plain) * width + plain + at % (width - plain)] =
-            u64::from_le_bytes(*word);
-    }
     for index in (plain..stored_width).filter(|_| rows > period) {
         let planes = take_column(input, None, rows - period)?;
-        if index < width {
+        if index < width && !planes[0].is_empty() {
             read_column(planes, rows - period, column);
-            let mut differences = column.iter();
-            for first in (index..period * width).step_by(width) {
-                let mut value = words[first];
-                for (word, difference) in
-                    words[first..].iter_mut().step_by(period * width).skip(1).zip(&mut differences)
-                {
-                    value = value.wrapping_add(unzigzag(*difference));
-                    *word = value;
+            let (mut differences, turn) = (&column[..], period * width);
+            for first in 0..period {
+                let own = differences.split_off(..(rows - first - 1) / period).unwrap_or_default();
+                let mut at = first * width + index;
+                let mut value = words[at];
+                for difference in own {
+                    (at, value) = (at + turn, value.wrapping_add(unzigzag(*difference)));
+                    words[at] = value;
                 }
             }
         }

@@ -7,11 +7,11 @@ mod calls;
 
 use std::collections::BTreeMap;
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use xputrace_format::note::MemoryKind;
 use xputrace_format::{Detail, FunctionId};
 
+use super::ahead::read_ahead;
 use super::{Batch, BatchReader, Part, Process, Time};
 use calls::{Change, Key, Meaning};
 
@@ -88,8 +88,6 @@ impl MemoryReplay {
     }
 }
 
-const PARTS_AT_ONCE: usize = 16;
-
 /// Applies what the calls of one process's threads change, each at a time within its call.
 pub(super) fn in_time_order<C: Send>(
     mut parts: Vec<Part>,
@@ -97,15 +95,14 @@ pub(super) fn in_time_order<C: Send>(
     mut apply: impl FnMut(Time, C),
 ) {
     parts.sort_by_key(|part| part.start);
-    let read = |&part| changes(&BatchReader::default().read(part, Detail::Arguments));
-    let found = parts
-        .chunks(PARTS_AT_ONCE)
-        .flat_map(|group| group.par_iter().map(read).collect::<Vec<_>>());
+    let read = |reader: &mut _, &part| changes(&BatchReader::read(reader, part, Detail::Arguments));
     let mut waiting = Vec::new();
-    for (index, found) in found.enumerate() {
-        let horizon = parts.get(index + 1).map(|next| next.start);
-        take_due(&mut waiting, found, horizon).for_each(|(at, change)| apply(at, change));
-    }
+    read_ahead(&parts, read, |all| {
+        for (index, found) in all.enumerate() {
+            let horizon = parts.get(index + 1).map(|next| next.start);
+            take_due(&mut waiting, found, horizon).for_each(|(at, change)| apply(at, change));
+        }
+    });
 }
 
 /// Adds what was `found`, and gives all that lies before the horizon, in order.

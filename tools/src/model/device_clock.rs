@@ -89,14 +89,7 @@ impl Evidence {
         }
     }
 
-    /// Only OpenCL's commands say anything: others cannot be unwrapped without a sync.
-    pub fn add_command(&mut self, stamps: &Stamps) {
-        if stamps.stages.is_some() {
-            self.add_bounds(stamps);
-        }
-    }
-
-    /// An NPU has no syncs, since reading its clock takes a job that would delay the program's.
+    /// For devices with no syncs. Reading an NPU's clock takes a job that would delay the program's.
     pub fn add_bounds(&mut self, stamps: &Stamps) {
         let (counter, end) = (self.counter, self.device_nanos(stamps.end, stamps.seen));
         let before_end = |ticks| end - counter.nanos(counter.elapsed(ticks, stamps.end));

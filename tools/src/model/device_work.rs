@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use serde::Serialize;
 use xputrace_format::note::{Category, Device};
@@ -14,6 +15,7 @@ use xputrace_format::{
     UntimedReason, Work,
 };
 
+use super::ahead::read_ahead;
 use super::device_clock::{Counter, DeviceClock, Evidence, StageStamps, Stamps};
 use super::queue_order::{InSequence, QueueHistory, Sequences};
 use super::{BatchReader, Process, Time};
@@ -155,15 +157,16 @@ impl Process {
             }
             visit(found, &own.unwrap_or_default())
         };
-        for record in self.records_of(chunks) {
+        self.for_each_record(&chunks, |record| {
             let (command, ending) = match record {
                 // Its end may have been discarded. If it has none, the last segment lists it.
-                DeviceRecord::Submitted(command) if command.submitted_by.at < since => continue,
+                DeviceRecord::Submitted(command) if command.submitted_by.at < since => {
+                    return Ok(());
+                }
                 DeviceRecord::Submitted(command) => (command, None),
                 DeviceRecord::Unsampled(command, work) => {
                     let counted = without_times(command, Outcome::Untimed(Untimed::NotSampled));
-                    visit(DeviceCommand { work, ..counted })?;
-                    continue;
+                    return visit(DeviceCommand { work, ..counted });
                 }
                 DeviceRecord::Finished(finished) => {
                     (finished.command, Some(Ending::Finished(finished)))
@@ -174,10 +177,10 @@ impl Process {
                 DeviceRecord::Bounded(bounded) => (bounded.command, Some(Ending::Bounded(bounded))),
                 DeviceRecord::Part(part) => {
                     parts.borrow_mut().entry((part.queue, part.sequence)).or_default().push(part);
-                    continue;
+                    return Ok(());
                 }
                 DeviceRecord::ClockSync(_) | DeviceRecord::Checksum(_) | DeviceRecord::Media(_) => {
-                    continue;
+                    return Ok(());
                 }
             };
             match (queues.get_mut(&command.queue), ending) {
@@ -191,7 +194,8 @@ impl Process {
                 _ if !self.is_within(range, command.submitted_by) => {}
                 _ => visit(without_times(command, Outcome::Pending))?,
             }
-        }
+            Ok(())
+        })?;
         for &command in
             self.definitions().segments.values().rev().take(1).flat_map(|it| &it.pending)
         {
@@ -229,12 +233,32 @@ impl Process {
         &self,
         range: Option<(Time, Time)>,
     ) -> impl Iterator<Item = DeviceRecord> {
-        self.records_of(self.device_chunks(range))
+        let mut reader = BatchReader::default();
+        let chunks = self.device_chunks(range).into_iter();
+        chunks.flat_map(move |chunk| self.records_in(chunk, &mut reader))
     }
 
-    fn records_of<'t>(&'t self, chunks: Vec<&'t Chunk>) -> Records<'t> {
-        let (reader, current) = Default::default();
-        Records { process: self, chunks: chunks.into_iter(), reader, current }
+    #[inline]
+    fn for_each_record<E>(
+        &self,
+        chunks: &[&Chunk],
+        mut visit: impl FnMut(DeviceRecord) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let read = |reader: &mut _, chunk: &&Chunk| self.records_in(chunk, reader);
+        read_ahead(chunks, read, |all| {
+            // Unlike `flatten`, this is inlined, which saves copying each record twice.
+            for records in all {
+                for record in records {
+                    visit(record)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn records_in<'t>(&'t self, chunk: &Chunk, reader: &mut BatchReader<'t>) -> DeviceRecords {
+        crate::progress::advance();
+        self.findings.or_empty(chunk, reader.with(self, |reader| reader.device_records(chunk)))
     }
 
     /// Gives the chunks of the range too. It looks further afield until each clock has a fit.
@@ -244,18 +268,18 @@ impl Process {
                 |(from, to): (Time, Time)| (Time(from.0 - margin), to.plus(margin as u64));
             let chunks = self.device_chunks(range.map(widened));
             crate::progress::expect(2 * chunks.len());
-            let survey = self.survey(chunks.clone());
+            let survey = self.survey(&chunks);
             if !survey.lacks_clock {
                 return (chunks, survey);
             }
         }
         let chunks = self.device_chunks(None);
-        let survey = self.survey(chunks.clone());
+        let survey = self.survey(&chunks);
         self.findings.lock().lacks_checksums = !survey.has_checksums;
         (chunks, survey)
     }
 
-    fn survey(&self, chunks: Vec<&Chunk>) -> Survey {
+    fn survey(&self, chunks: &[&Chunk]) -> Survey {
         let devices = self.definitions().devices.values();
         let mut evidence: BTreeMap<_, _> = devices
             .filter(|_| self.has_times())
@@ -266,7 +290,9 @@ impl Process {
         let mut note_end = |Command { queue, sequence, .. }| {
             ended.entry(queue).or_default().insert(sequence);
         };
-        for record in self.records_of(chunks) {
+        let is_npus = |category| matches!(category, Category::Inference | Category::GraphSetup);
+        let has_npu = self.definitions().labels.values().any(|label| is_npus(label.category));
+        let Ok(()) = self.for_each_record(chunks, |record| {
             match record {
                 DeviceRecord::Submitted(_)
                 | DeviceRecord::Unsampled(..)
@@ -283,12 +309,11 @@ impl Process {
                         if !timed.contains(&device.id) {
                             timed.push(device.id);
                         }
-                        let stamps = self.stamps(&finished);
-                        match self.label(finished.command.label).1 {
-                            Category::Inference | Category::GraphSetup => {
-                                evidence.add_bounds(&stamps)
-                            }
-                            _ => evidence.add_command(&stamps),
+                        // Other commands cannot be unwrapped without a sync.
+                        if finished.stages.is_some()
+                            || has_npu && is_npus(self.label(finished.command.label).1)
+                        {
+                            evidence.add_bounds(&self.stamps(&finished));
                         }
                     }
                 }
@@ -300,7 +325,8 @@ impl Process {
                     }
                 }
             }
-        }
+            Ok::<_, Infallible>(())
+        });
         // The reading that follows counts them again.
         self.findings.lock().unplaced_commands.clear();
         let fit = |(device, evidence): (_, Evidence)| Some((device, evidence.fit()?));
@@ -364,38 +390,6 @@ impl Process {
             appended_by: finished.appended_by,
             outcome: time().unwrap_or_else(Outcome::Untimed),
             ended_by: None,
-        }
-    }
-}
-
-/// Unlike `flat_map`, it is inlined, which saves copying each record twice.
-struct Records<'t> {
-    process: &'t Process,
-    chunks: std::vec::IntoIter<&'t Chunk>,
-    reader: BatchReader<'t>,
-    current: DeviceRecords,
-}
-
-impl Records<'_> {
-    fn read_chunk(&mut self) -> Option<()> {
-        let chunk = self.chunks.next()?;
-        crate::progress::advance();
-        let records = self.reader.with(self.process, |reader| reader.device_records(chunk));
-        self.current = self.process.findings.or_empty(chunk, records);
-        Some(())
-    }
-}
-
-impl Iterator for Records<'_> {
-    type Item = DeviceRecord;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<DeviceRecord> {
-        loop {
-            match self.current.next() {
-                None => self.read_chunk()?,
-                record => return record,
-            }
         }
     }
 }

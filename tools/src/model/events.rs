@@ -45,18 +45,17 @@ impl Process {
         })
     }
 
+    #[inline]
     pub fn is_failure(&self, call: &Call) -> bool {
-        match call.status {
-            None | Some(0) => false,
-            Some(status) => {
-                let function = self.definitions().schema.function(call.function);
-                function.is_none_or(|function| match function.api {
-                    Api::OpenCl => true,
-                    Api::LevelZero => status != LEVEL_ZERO_NOT_READY,
-                    Api::Media => media::status::is_failure(&function.name, status as i32),
-                })
-            }
-        }
+        call.status.is_some_and(|status| status != 0 && self.means_failure(call.function, status))
+    }
+
+    fn means_failure(&self, function: FunctionId, status: u32) -> bool {
+        self.definitions().schema.function(function).is_none_or(|function| match function.api {
+            Api::OpenCl => true,
+            Api::LevelZero => status != LEVEL_ZERO_NOT_READY,
+            Api::Media => media::status::is_failure(&function.name, status as i32),
+        })
     }
 }
 
@@ -112,10 +111,12 @@ impl Batch<'_> {
     /// Losses join the trace's warnings as they are handed out, so take each event once.
     #[inline]
     pub fn events(&self) -> impl Iterator<Item = HostEvent<'_>> {
-        (0..self.events.rows()).filter_map(
-            #[inline(always)]
-            |row| self.event(row),
-        )
+        Events { batch: self, rows: 0..self.events.rows() }
+    }
+
+    /// The most events that it can have.
+    pub fn rows(&self) -> usize {
+        self.events.rows()
     }
 
     /// Unlike [`events`](Self::events), these can be taken again.
@@ -185,6 +186,25 @@ impl Batch<'_> {
                 HostEvent::Loss { at: process.time(at), calls, device_records }
             }
         })
+    }
+}
+
+/// Unlike `filter_map`, it is always inlined, which keeps each event in registers.
+struct Events<'b, 't> {
+    batch: &'b Batch<'t>,
+    rows: std::ops::Range<usize>,
+}
+
+impl<'b> Iterator for Events<'b, '_> {
+    type Item = HostEvent<'b>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<HostEvent<'b>> {
+        loop {
+            if let event @ Some(_) = self.batch.event(self.rows.next()?) {
+                return event;
+            }
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod distribution;
 mod estimates;
 mod series;
 mod split;
+mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
 

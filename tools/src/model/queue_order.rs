@@ -44,44 +44,61 @@ pub(super) struct InSequence<T> {
     /// The numbers that will come.
     expected: RangeInclusiveSet<u64>,
     next: u64,
-    waiting: BTreeMap<u64, T>,
+    /// Items with consecutive numbers, by the first.
+    waiting: BTreeMap<u64, Vec<T>>,
+    waiting_items: usize,
+    /// Those that have ceased to wait.
+    ready: std::vec::IntoIter<T>,
 }
 
 impl<T> InSequence<T> {
     pub fn new(Sequences { latest, earlier: mut expected }: Sequences) -> Self {
         expected.extend(latest);
-        Self { expected, next: 0, waiting: BTreeMap::new() }
+        let (waiting, ready) = Default::default();
+        Self { expected, next: 0, waiting, waiting_items: 0, ready }
     }
 
     pub fn expects(&self, sequence: u64) -> bool {
         self.expected.contains(&sequence)
     }
 
-    /// Returns the item if it is the next, or else one that had the same number, which only a
-    /// damaged trace has.
+    /// Returns the item if it is the next, or if another had the same number, which only a damaged
+    /// trace has. Those that are ready must have been taken.
     #[inline(always)]
     pub fn push(&mut self, sequence: u64, item: T) -> Option<T> {
-        if sequence == self.next && self.waiting.is_empty() {
+        if sequence == self.next {
             self.next = sequence.saturating_add(1);
             return Some(item);
         }
-        self.waiting.insert(sequence, item)
+        match self.waiting.range_mut(..=sequence).next_back() {
+            Some((first, run)) if sequence - first < run.len() as u64 => return Some(item),
+            Some((first, run)) if sequence - first == run.len() as u64 => run.push(item),
+            _ => _ = self.waiting.insert(sequence, vec![item]),
+        }
+        self.waiting_items += 1;
+        None
     }
 
     /// The next item, once no earlier one is still to come.
     #[inline]
     pub fn pop_ready(&mut self) -> Option<T> {
-        let (&first, _) = self.waiting.first_key_value()?;
-        let is_ready = first <= self.next
-            || self.waiting.len() > MAX_WAITING
-            || !self.expected.overlaps(&(self.next..=first - 1));
-        is_ready.then(|| self.pop())?
+        let is_ready = |(&first, _)| {
+            first <= self.next
+                || self.waiting_items > MAX_WAITING
+                || !self.expected.overlaps(&(self.next..=first - 1))
+        };
+        (self.ready.len() > 0 || self.waiting.first_key_value().is_some_and(is_ready))
+            .then(|| self.pop())?
     }
 
     pub fn pop(&mut self) -> Option<T> {
-        let (sequence, item) = self.waiting.pop_first()?;
-        self.next = self.next.max(sequence.saturating_add(1));
-        Some(item)
+        if self.ready.len() == 0 {
+            let (first, run) = self.waiting.pop_first()?;
+            self.next = self.next.max(first.saturating_add(run.len() as u64));
+            self.waiting_items -= run.len();
+            self.ready = run.into_iter();
+        }
+        self.ready.next()
     }
 }
 

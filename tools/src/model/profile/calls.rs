@@ -3,21 +3,16 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
-use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use xputrace_format::schema::{Api, Function, Role};
 use xputrace_format::{Detail, FunctionId, ThreadId};
 
 use super::busy::Busy;
 use super::split::Splitter;
-use super::{Activity, Profile, Series};
-use crate::model::{
-    Batch, BatchReader, HostCall, HostEvent, Lengths, MemoryFunctions, Part, Process, Time, Trace,
-};
-use crate::text::Shown;
-
-/// So many parts are decoded while the ones before are added up.
-const PARTS_AT_ONCE: usize = 8;
+use super::tally::{Tally, can_wait};
+use super::{Profile, Series};
+use crate::model::ahead::read_ahead;
+use crate::model::{BatchReader, HostCall, MemoryFunctions, Part, Process, Time, Trace};
 
 /// The calls of one function.
 #[derive(Clone)]
@@ -50,17 +45,13 @@ pub struct CallSite {
 
 impl Calls {
     fn new(function: Option<&Function>) -> Self {
-        let can_wait = function.is_some_and(|function| {
-            matches!(function.role, Role::Wait | Role::Poll)
-                || function.params.iter().any(|param| param.name.starts_with("blocking"))
-        });
         Self {
             api: function.map(|function| function.api),
             role: function.map_or(Role::Other, |function| function.role),
             count: 0,
             series: Series::default(),
             exposed_nanos: 0,
-            exposed: can_wait.then(Series::default),
+            exposed: function.is_some_and(can_wait).then(Series::default),
             failures: BTreeMap::new(),
         }
     }
@@ -119,15 +110,14 @@ pub struct Habits {
 /// One process's functions.
 struct Functions {
     of_memory: MemoryFunctions,
-    called: FxHashMap<FunctionId, Called>,
+    called: FxHashMap<FunctionId, Known>,
 }
 
-struct Called {
+struct Known {
     /// In [`ByName::calls`].
     index: usize,
     /// Counts the processes that call the function, in the order in which they begin to.
     caller: usize,
-    step: Step,
     is_of_memory: bool,
 }
 
@@ -156,18 +146,15 @@ pub(super) fn add(profile: &mut Profile, trace: &Trace, busy: &Busy) {
         splitter: Splitter::new(busy),
     };
     let parts = parts_by_time(trace);
-    let mut decoded = Vec::new();
-    for group in parts.chunks(PARTS_AT_ONCE).chain([&[][..]]) {
-        let read = |reader: &mut _, &(from, process, part)| {
-            (from, process, BatchReader::read(reader, part, Detail::Times))
-        };
-        let add = |(from, process, batch)| adder.add_batch(from, process, &batch);
-        let earlier = std::mem::take(&mut decoded);
-        ((), decoded) = rayon::join(
-            || earlier.into_iter().for_each(add),
-            || group.par_iter().map_init(BatchReader::default, read).collect(),
-        );
-    }
+    let tally = |reader: &mut _, &(_, _, part)| {
+        Tally::of(&BatchReader::read(reader, part, Detail::Times), busy)
+    };
+    read_ahead(&parts, tally, |tallies| {
+        for (&(from, process, part), tally) in parts.iter().zip(tallies) {
+            adder.splitter.advance(from);
+            adder.add(process, part, tally);
+        }
+    });
     adder.finish();
 }
 
@@ -189,63 +176,39 @@ fn parts_by_time(trace: &Trace) -> Vec<(Time, usize, Part<'_>)> {
 }
 
 impl Adder<'_> {
-    fn add_batch(&mut self, from: Time, index: usize, batch: &Batch) {
-        let (process, id) = (batch.part.process, batch.part.thread());
-        let site = |start| CallSite { start, process: index, thread: id };
-        let thread = self.threads.entry((index, id));
-        let thread = thread.or_insert_with(|| ThreadCalls::new(site(batch.part.start)));
-        thread.steps_before.push(thread.steps);
+    fn add(&mut self, index: usize, part: Part, tally: Tally) {
+        let site = |start| CallSite { start, process: index, thread: part.thread() };
+        let thread = self.threads.entry((index, part.thread()));
+        let thread = thread.or_insert_with(|| ThreadCalls::new(site(part.start)));
+        thread.add_part(&tally.steps);
+        self.splitter.add(&tally.spans);
         let profile = &mut *self.profile;
-        let (mut touches_memory, mut totals) = (false, profile.processes[index]);
-        self.splitter.advance(from);
-        for event in batch.events() {
-            let call = match event {
-                HostEvent::Call(call) => call,
-                HostEvent::Stall { start, end } if process.has_times() => {
-                    profile.stalls += 1;
-                    profile.stall_nanos = profile.stall_nanos.saturating_add(end.since(start));
-                    continue;
-                }
-                HostEvent::Stall { .. } | HostEvent::Loss { .. } => continue,
-            };
-            let &Called { index: place, caller, step, is_of_memory } =
-                self.functions[index].of(process, call.stored.function, &mut self.by_name);
-            let calls = &mut self.by_name.calls[place];
-            touches_memory |= is_of_memory;
-            totals.calls = totals.calls.saturating_add(call.count());
-            calls.count = calls.count.saturating_add(call.count());
-            if !call.has_returned() {
-                profile.unfinished.push((site(call.start), call.name().into_owned()));
-            } else if process.is_failure(&call.stored) {
-                let result = call.status().map(|status| Shown(&status).to_string());
-                let failures = calls.failures.entry(result.unwrap_or_default());
-                let failures = failures.or_insert(Failures { count: 0, first: site(call.start) });
-                failures.count = failures.count.saturating_add(call.count());
-                failures.first = failures.first.min(site(call.start));
+        for (role, nanos, exposed) in tally.milestones {
+            profile.habits.add(thread, role, nanos, exposed);
+        }
+        profile.unfinished.extend(tally.unfinished.into_iter().map(|(at, name)| (site(at), name)));
+        profile.stalls += tally.stalls.count;
+        profile.stall_nanos = profile.stall_nanos.saturating_add(tally.stalls.total);
+        for called in tally.functions {
+            let &Known { index: place, caller, is_of_memory } =
+                self.functions[index].of(part.process, called.id, &mut self.by_name);
+            let (calls, totals) = (&mut self.by_name.calls[place], &mut profile.processes[index]);
+            profile.memory_parts.extend(is_of_memory.then(|| site(part.start)));
+            totals.calls = totals.calls.saturating_add(called.count);
+            calls.count = calls.count.saturating_add(called.count);
+            let nanos = calls.series.add_all(caller, &called.durations).total;
+            totals.call_nanos = totals.call_nanos.saturating_add(nanos);
+            calls.exposed_nanos = calls.exposed_nanos.saturating_add(called.exposed_nanos);
+            if let Some((series, exposed)) = calls.exposed.as_mut().zip(called.exposed) {
+                series.add_all(caller, &exposed);
             }
-            let step = step.of_call(calls.role, process, &call);
-            thread.add_step(step);
-            let Some(lengths) = call.lengths() else {
-                continue;
-            };
-            let activity = match calls.role {
-                Role::Compile => Activity::Compiling,
-                Role::Wait | Role::Poll => Activity::Waiting,
-                _ => Activity::HostCalls,
-            };
-            let exposed = self.splitter.add(activity, call.start, call.end).min(lengths.total);
-            calls.series.add(caller, lengths);
-            totals.call_nanos = totals.call_nanos.saturating_add(lengths.total);
-            calls.exposed_nanos = calls.exposed_nanos.saturating_add(exposed);
-            if let Some(series) = &mut calls.exposed {
-                series.add(caller, Lengths { count: lengths.count, ..Lengths::one(exposed) });
-            }
-            if step.is_some() {
-                profile.habits.add(thread, calls.role, lengths.total, exposed);
+            for (result, count, first) in called.failures.into_values() {
+                let failures = calls.failures.entry(result);
+                let failures = failures.or_insert(Failures { count: 0, first: site(first) });
+                failures.count = failures.count.saturating_add(count);
+                failures.first = failures.first.min(site(first));
             }
         }
-        profile.processes[index] = totals;
-        profile.memory_parts.extend(touches_memory.then(|| site(batch.part.start)));
     }
 
     fn finish(self) {
@@ -265,22 +228,15 @@ impl Functions {
         Self { of_memory: MemoryFunctions::of(process), called: FxHashMap::default() }
     }
 
-    #[inline]
-    fn of(&mut self, process: &Process, id: FunctionId, all: &mut ByName) -> &Called {
+    fn of(&mut self, process: &Process, id: FunctionId, all: &mut ByName) -> &Known {
         self.called.entry(id).or_insert_with(|| {
             let name = process.function_name(id);
-            let step = Step::of_function(&name);
             let (index, callers) = all.places.entry(name.into_owned()).or_insert_with(|| {
                 all.calls.push(Calls::new(process.definitions().schema.function(id)));
                 (all.calls.len() - 1, 0)
             });
             *callers += 1;
-            Called {
-                index: *index,
-                caller: *callers,
-                step,
-                is_of_memory: self.of_memory.contains(id),
-            }
+            Known { index: *index, caller: *callers, is_of_memory: self.of_memory.contains(id) }
         })
     }
 }
@@ -301,16 +257,18 @@ impl ThreadCalls {
         }
     }
 
-    #[inline]
-    fn add_step(&mut self, step: Option<Step>) {
-        if let Some(Step(step)) = step {
-            self.steps += 1;
-            self.digest = FxBuildHasher.hash_one((self.digest, step));
-            self.functions |= 1 << (step >> 58);
-            if self.steps.is_multiple_of(Self::MARK_STEPS) {
-                self.marks.push(self.digest);
+    fn add_part(&mut self, steps: &[Step]) {
+        self.steps_before.push(self.steps);
+        let (mut count, mut digest, mut functions) = (self.steps, self.digest, self.functions);
+        for &Step(step) in steps {
+            count += 1;
+            digest = FxBuildHasher.hash_one((digest, step));
+            functions |= 1 << (step >> 58);
+            if count.is_multiple_of(Self::MARK_STEPS) {
+                self.marks.push(digest);
             }
         }
+        (self.steps, self.digest, self.functions) = (count, digest, functions);
     }
 }
 

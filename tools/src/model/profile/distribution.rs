@@ -28,6 +28,24 @@ impl Distribution {
         }
     }
 
+    #[inline]
+    pub fn add_all(&mut self, durations: &[u64]) {
+        // Most calls take under a microsecond, and counting those first is far quicker.
+        const SHORT: usize = 1 << 10;
+        if durations.len() < SHORT || matches!(self, Self::Exact(_)) {
+            return durations.iter().for_each(|&nanos| self.add(nanos));
+        }
+        let (bins, mut counts) = (self.bins(), vec![0; SHORT]);
+        for &nanos in durations {
+            match counts.get_mut(nanos as usize) {
+                Some(count) => *count += 1,
+                None => record(bins, nanos, 1),
+            }
+        }
+        let counted = (0..).zip(counts).filter(|&(_, count)| count > 0);
+        counted.for_each(|(nanos, count)| record(bins, nanos, count));
+    }
+
     pub fn merge(&mut self, other: &Self) {
         match other {
             Self::Exact(values) => values.iter().for_each(|&nanos| self.add(nanos)),
@@ -94,6 +112,16 @@ mod tests {
         let few = of((1..=200).rev().map(|step| step * 1_000_003));
         assert_eq!([0.5, 0.99].map(|q| few.quantile(q)), [Some(100_000_300), Some(198_000_594)]);
         assert_eq!(Distribution::default().quantile(0.5), None);
+    }
+
+    #[test]
+    fn adding_at_once_and_one_by_one_agree() {
+        let durations = Vec::from_iter((0..9000).map(|step| step * step % 1500));
+        let mut at_once = Distribution::default();
+        durations.chunks(3000).for_each(|some| at_once.add_all(some));
+        let shares = [0.0, 0.3, 0.5, 0.99, 1.0];
+        let singly = of(durations.into_iter());
+        assert_eq!(shares.map(|it| at_once.quantile(it)), shares.map(|it| singly.quantile(it)));
     }
 
     #[test]

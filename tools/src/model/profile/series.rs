@@ -20,19 +20,61 @@ pub struct Series {
     sample: Sample,
 }
 
+/// Some that are to be added to a series at once.
+#[derive(Default)]
+pub struct Durations {
+    singles: Vec<u64>,
+    sums: Option<Lengths>,
+}
+
+impl Durations {
+    #[inline]
+    pub fn add(&mut self, lengths: Lengths) {
+        match lengths.count {
+            1 => self.singles.push(lengths.total),
+            _ => self.sums.get_or_insert_default().add(lengths),
+        }
+    }
+}
+
 impl Series {
     #[inline]
     pub fn add(&mut self, process: usize, lengths: Lengths) {
-        self.lengths.add(lengths);
-        if lengths.count != 1 {
-            self.has_sums = true;
-        } else if self.last_process.is_none_or(|last| last < process) {
-            self.last_process = Some(process);
-            self.firsts.push(lengths.total);
-        } else {
-            self.steady.add(lengths.total);
-            self.sample.add(lengths.total);
+        match lengths.count {
+            1 => _ = self.add_singles(process, &[lengths.total]),
+            _ => self.add_sum(lengths),
         }
+    }
+
+    fn add_sum(&mut self, lengths: Lengths) {
+        self.has_sums = true;
+        self.lengths.add(lengths);
+    }
+
+    /// Returns their lengths.
+    pub fn add_all(&mut self, process: usize, durations: &Durations) -> Lengths {
+        let mut lengths = self.add_singles(process, &durations.singles);
+        if let Some(sums) = durations.sums {
+            self.add_sum(sums);
+            lengths.add(sums);
+        }
+        lengths
+    }
+
+    #[inline(always)]
+    fn add_singles(&mut self, process: usize, mut singles: &[u64]) -> Lengths {
+        let mut lengths = Lengths::default();
+        singles.iter().for_each(|&nanos| lengths.add(Lengths::one(nanos)));
+        self.lengths.add(lengths);
+        if self.last_process.is_none_or(|last| last < process)
+            && let Some(&first) = singles.split_off_first()
+        {
+            self.last_process = Some(process);
+            self.firsts.push(first);
+        }
+        self.steady.add_all(singles);
+        self.sample.add_all(singles);
+        lengths
     }
 
     /// The sample of the result is that of the series which has the most durations.
@@ -80,15 +122,15 @@ struct Sample {
 
 impl Sample {
     #[inline]
-    fn add(&mut self, value: u64) {
-        if self.seen == self.next {
+    fn add_all(&mut self, values: &[u64]) {
+        while let Some(&value) = values.get((self.next - self.seen) as usize) {
             self.keep(value);
         }
-        self.seen += 1;
+        self.seen += values.len() as u64;
     }
 
     fn keep(&mut self, value: u64) {
-        let mut random = fastrand::Rng::with_seed(self.seen);
+        let mut random = fastrand::Rng::with_seed(self.next);
         self.kept.push(value);
         if self.kept.len() == MAX_SAMPLE {
             self.kept = self.kept.chunks(2).map(|pair| pair[random.usize(..2)]).collect();

@@ -46,13 +46,21 @@ impl Split {
 }
 
 #[derive(Clone, Copy)]
-struct Span {
+pub struct Span {
     start: Time,
     end: Time,
     /// How much of it no device had work.
     idle: u64,
     /// Zero for compiling, one for a host call, and two for a wait.
     rank: usize,
+}
+
+impl Span {
+    /// `activity` is one of those that calls have. A call that work covers changes no part.
+    #[inline]
+    pub fn new(activity: Activity, start: Time, end: Time, idle: u64) -> Option<Self> {
+        (idle > 0).then(|| Self { start, end, idle, rank: activity as usize - 1 })
+    }
 }
 
 pub struct Splitter<'b> {
@@ -82,15 +90,8 @@ impl<'b> Splitter<'b> {
         }
     }
 
-    /// `activity` is one of those that calls have. Returns how much of the call no device had work.
-    #[inline(always)]
-    pub fn add(&mut self, activity: Activity, start: Time, end: Time) -> u64 {
-        let idle = self.busy.idle(start, end);
-        // A call that work covers changes no part.
-        if idle > 0 {
-            self.unsorted.push(Span { start, end, idle, rank: activity as usize - 1 });
-        }
-        idle
+    pub fn add(&mut self, spans: &[Span]) {
+        self.unsorted.extend_from_slice(spans);
     }
 
     /// To be told that no span still to come starts before `time`.
@@ -177,7 +178,9 @@ mod tests {
             let mut splitter = Splitter::new(&busy);
             for (index, &(at, length, activity)) in spans.iter().enumerate() {
                 splitter.advance(Time(spans[index..].iter().map(|span| span.0).min().unwrap()));
-                splitter.add(Activity::ALL[activity], Time(at), Time(at + length));
+                let (start, end) = (Time(at), Time(at + length));
+                let idle = busy.cursor().idle(start, end);
+                splitter.add(Span::new(Activity::ALL[activity], start, end, idle).as_slice());
             }
             prop_assert_eq!(splitter.finish((Time(0), Time(END))), Split(expected));
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHasher};
 use xputrace_format::schema::{Function, Pointee, Repr, Role, Scalar, Type};
-use xputrace_format::{FunctionId, Value};
+use xputrace_format::{Call, FunctionId, StackId, Value};
 
 use super::Detail;
 use super::item::Pen;
@@ -24,6 +24,7 @@ pub struct Looks<'b> {
     /// By the hash of a key.
     indices: FxHashMap<u64, usize>,
     looks: Vec<Look<'b>>,
+    latest: usize,
     scratch: Vec<u8>,
 }
 
@@ -45,13 +46,23 @@ pub struct Look<'b> {
     pub role: Role,
     /// The name of the mark on a call that failed.
     pub failure: Option<String>,
-    key: Key,
+    /// `None` if it serves no other call.
+    key: Option<Key>,
     holes: Vec<Hole>,
+    /// The look that came next the last time. In a loop it will again.
+    follower: usize,
 }
 
-/// What a look's calls have in common: their words without those that vary, and their function,
-/// status and stack.
-type Key = (Box<[u64]>, (u64, u64, u64));
+/// What a look's calls have in common.
+struct Key {
+    outcome: Outcome,
+    /// Each with the bits of it that do not vary.
+    words: Box<[(u64, u64)]>,
+    /// `None` if their function has no [`Shape::last`].
+    ends_in_value: Option<bool>,
+}
+
+type Outcome = (FunctionId, Option<u32>, Option<StackId>);
 
 struct Hole {
     /// In the spelling.
@@ -82,14 +93,18 @@ impl<'b> Shape<'b> {
         let mask = words.iter().filter(|it| it.0 < 64).map(|it| 1 << it.0).sum();
         Self { words, mask, last: last.map(|param| &*param.name) }
     }
+}
 
-    /// The last word's place, unless it may be a count that no value follows.
-    #[inline]
-    fn last_word(&self, call: &HostCall) -> Option<(usize, &'b str)> {
-        let (&word, before) = call.stored.arguments.split_last()?;
-        let is_value = call.has_returned() && word as u32 != 0 && word != u64::MAX;
-        self.last.filter(|_| is_value).map(|name| (before.len(), name))
-    }
+/// The last word's place, unless it may be a count that no value follows.
+#[inline]
+fn last_value(call: &Call) -> Option<usize> {
+    let (&word, before) = call.arguments.split_last()?;
+    (call.status.is_some() && word as u32 != 0 && word != u64::MAX).then_some(before.len())
+}
+
+#[inline]
+fn outcome(call: &Call) -> Outcome {
+    (call.function, call.status, call.stack)
 }
 
 /// Makes it the value of the same kind that the word stands for, if it is of a kind that can be.
@@ -107,65 +122,74 @@ fn set_word(value: &mut Value, word: u64) -> bool {
 impl<'b> Looks<'b> {
     pub fn new(process: &'b Process, selection: &'b Selection) -> Self {
         let (shapes, indices, looks, scratch) = Default::default();
-        Self { process, selection, shapes, indices, looks, scratch }
+        Self { process, selection, shapes, indices, looks, latest: 0, scratch }
     }
 
     /// `None` if the selection leaves its function out.
-    #[inline]
+    #[inline(always)]
     pub fn spell(&mut self, call: &HostCall<'b>, pen: &mut Pen) -> Option<&Look<'b>> {
-        let (process, stored) = (self.process, &call.stored);
-        let shape = match self.shapes.get(&stored.function) {
-            Some(shape) => shape,
-            None => self.shapes.entry(stored.function).or_insert_with(|| {
-                let function = process.definitions().schema.function(stored.function);
-                let is_wanted = self.selection.admits_function(process, stored.function);
-                is_wanted.then(|| function.map(Shape::of).unwrap_or_default())
-            }),
+        let guess = self.looks.get(self.latest).map_or(0, |latest| latest.follower);
+        let index = match self.looks.get(guess).is_some_and(|look| look.serves(&call.stored)) {
+            true => guess,
+            false => self.find(call, pen)?,
         };
+        self.latest = index;
+        let look = &mut self.looks[index];
+        look.fill(call.stored.arguments, &mut self.scratch, pen);
+        Some(look)
+    }
+
+    #[inline(never)]
+    fn find(&mut self, call: &HostCall<'b>, pen: &mut Pen) -> Option<usize> {
+        let (process, stored) = (self.process, &call.stored);
+        let shape = self.shapes.entry(stored.function).or_insert_with(|| {
+            let function = process.definitions().schema.function(stored.function);
+            let is_wanted = self.selection.admits_function(process, stored.function);
+            is_wanted.then(|| function.map(Shape::of).unwrap_or_default())
+        });
         let shape = shape.as_ref()?;
-        let last = shape.last_word(call);
-        let last_index = last.map_or(usize::MAX, |last| last.0);
+        let last = shape.last.zip(last_value(stored)).map(|(name, index)| (index, name));
         let fixed = stored.arguments.iter().enumerate().map(|(index, &word)| {
             let varies = index < 64 && shape.mask >> index & 1 == 1;
-            if index == last_index {
-                1
-            } else if varies {
-                0
-            } else {
-                word
-            }
+            let mask = if varies || last.is_some_and(|it| it.0 == index) { 0 } else { u64::MAX };
+            (word & mask, mask)
         });
-        let or_none = |number: Option<u32>| number.map_or(u64::MAX, u64::from);
-        let stack = or_none(stored.stack.map(|stack| stack.0));
-        let outcome = (u64::from(stored.function.0), or_none(stored.status), stack);
         let mut hasher = FxHasher::default();
-        outcome.hash(&mut hasher);
-        fixed.clone().for_each(|word| hasher.write_u64(word));
+        outcome(stored).hash(&mut hasher);
+        fixed.clone().for_each(|(word, _)| hasher.write_u64(word));
 
-        let known = self.indices.get(&hasher.finish()).copied().filter(|&index| {
-            let (words, own) = &self.looks[index].key;
-            *own == outcome
-                && words.len() == fixed.len()
-                && words.iter().zip(fixed.clone()).all(|(own, word)| *own == word)
-        });
-        let index = known.unwrap_or_else(|| {
+        let known = self.indices.get(&hasher.finish()).copied();
+        let index = known.filter(|&index| self.looks[index].serves(stored)).unwrap_or_else(|| {
             if self.looks.len() >= MAX_LOOKS {
                 self.looks.clear();
                 self.indices.clear();
             }
-            let key = (fixed.collect(), outcome);
-            let (look, is_reusable) = Look::of(process, call, &shape.words, last, key, pen);
-            self.indices.extend(is_reusable.then_some((hasher.finish(), self.looks.len())));
-            self.looks.push(look);
+            let ends_in_value = shape.last.map(|_| last.is_some());
+            let key = Key { outcome: outcome(stored), words: fixed.collect(), ends_in_value };
+            self.indices.insert(hasher.finish(), self.looks.len());
+            self.looks.push(Look::of(process, call, &shape.words, last, key, pen));
             self.looks.len() - 1
         });
-        let look = &mut self.looks[index];
-        look.fill(stored.arguments, &mut self.scratch, pen);
-        Some(look)
+        self.looks.get_mut(self.latest).map(|latest| latest.follower = index);
+        Some(index)
     }
 }
 
 impl<'b> Look<'b> {
+    #[inline(always)]
+    fn serves(&self, call: &Call) -> bool {
+        self.key.as_ref().is_some_and(|key| {
+            key.outcome == outcome(call)
+                && key.words.len() == call.arguments.len()
+                && key
+                    .words
+                    .iter()
+                    .zip(call.arguments)
+                    .all(|(&(own, mask), word)| own == word & mask)
+                && key.ends_in_value.is_none_or(|does| does == last_value(call).is_some())
+        })
+    }
+
     /// Spells anew the words that differ from the latest call's.
     #[inline]
     fn fill(&mut self, words: &[u64], scratch: &mut Vec<u8>, pen: &mut Pen) {
@@ -200,7 +224,7 @@ impl<'b> Look<'b> {
         last: Option<(usize, &str)>,
         key: Key,
         pen: &mut Pen,
-    ) -> (Self, bool) {
+    ) -> Self {
         let (decoded, mut details) = (call.decode(), Vec::new());
         let is_decoded = decoded.is_some();
         if let Some(decoded) = decoded {
@@ -247,6 +271,7 @@ impl<'b> Look<'b> {
         let is_filled = last.is_none_or(|(last, _)| holes.iter().any(|hole| hole.word == last));
         let role = function.map_or(Role::Other, |function| function.role);
         let failure = failure.map(|status| format!("failed: {}", Shown(&status)));
-        (Self { details, role, failure, spelled, key, holes }, is_decoded && is_filled)
+        let key = (is_decoded && is_filled).then_some(key);
+        Self { details, role, failure, spelled, key, holes, follower: 0 }
     }
 }
