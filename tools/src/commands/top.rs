@@ -111,6 +111,8 @@ fn write_process(
             let share = 100.0 * busy as f64 / length as f64;
             writeln!(out, "  {name}: {share:.1}% busy with commands that have finished")?;
         }
+    } else {
+        writeln!(out, "  too little time is on record for rates")?;
     }
     let mut others = activity.pending.clone();
     for (&thread, call) in &activity.threads {

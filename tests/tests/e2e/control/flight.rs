@@ -28,11 +28,12 @@ fn the_latest_megabyte_is_kept_with_its_names_and_clocks() {
     let mut rounds = 0;
     while !has_discarded(&trace) {
         driven.obey("launch=2000 call=100000");
-        let sizes = segments(&trace).into_iter().filter_map(|path| path.metadata().ok());
+        // The newest first, since it grows only after the oldest has gone.
+        let sizes = segments(&trace).into_iter().rev().filter_map(|path| path.metadata().ok());
         assert!(sizes.map(|facts| facts.len()).sum::<u64>() <= 1_000_000);
         rounds += 1;
     }
-    assert!(run(&sandbox, "top trace1").contains("calls/s"));
+    wait_until("a rate", || run(&sandbox, "top trace1").contains("calls/s"));
     driven.obey("launch=7 call=1");
     driven.finish();
 
