@@ -54,9 +54,12 @@ impl Recording {
     }
 
     pub fn bytes(&self) -> Result<u64> {
-        let files = completeness::files_under(&self.output)?;
-        files.iter().map(|file| Ok(file.metadata()?.len())).sum()
+        size_of_folder(&self.output)
     }
+}
+
+fn size_of_folder(folder: &Path) -> Result<u64> {
+    completeness::files_under(folder)?.iter().map(|file| Ok(file.metadata()?.len())).sum()
 }
 
 impl Runner {
@@ -105,6 +108,14 @@ impl Runner {
 
     pub fn idle_program(&self) -> Result<PathBuf> {
         self.workloads.idle()
+    }
+
+    pub fn clblast_program(&self) -> Result<PathBuf> {
+        self.workloads.clblast()
+    }
+
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
     }
 
     pub fn rounds(&self) -> usize {
@@ -191,13 +202,14 @@ impl Runner {
         self.record(Tool::Xputrace, job.api, Path::new("sh"), &arguments)
     }
 
-    /// Runs `xputrace` in an empty folder, and discards what it writes.
-    pub fn time_command(&self, arguments: &[&OsStr]) -> Result<Usage> {
+    /// Runs `xputrace` in an empty folder, and discards what it writes. Gives the size of that too.
+    pub fn time_command(&self, arguments: &[&OsStr]) -> Result<(Usage, u64)> {
         let folder = TempDir::new_in(self.scratch.path())?;
         let mut command = Command::new(self.product.file(product::COMMAND)?);
         // `diff` gives a verdict by its status.
         let statuses: &[i32] = if arguments[0] == "diff" { &[0, 2] } else { &[0] };
-        process::time(command.args(arguments).current_dir(&folder).stdout(Stdio::null()), statuses)
+        command.args(arguments).current_dir(&folder).stdout(Stdio::null());
+        Ok((process::time(&mut command, statuses)?, size_of_folder(folder.path())?))
     }
 
     pub fn summary_of(&self, job: Job) -> Result<Summary> {

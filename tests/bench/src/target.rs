@@ -43,6 +43,8 @@ pub const PROGRAM_TIME: Target = at_most("Time added, with short kernels", 0.25,
 pub const SMALL_TRACE_TIME: Target = at_most("Slowest command on a small trace", 20.0, "ms");
 pub const COMMAND_GROWTH: Target = at_most("Time for ten times the calls", 11.0, "×");
 pub const COMMAND_MEMORY: Target = at_most("Memory of `summary`", 256.0, "MiB");
+pub const PROTOBUF_TIME: Target = at_most("Time to write protobuf", 100.0, "ns an event");
+pub const JSON_TIME: Target = at_most("Time to write JSON", 250.0, "ns an event");
 pub const SUMMARY_TIME: Target = at_most("Time of `summary`", 1.0, "× the traced thread's");
 
 pub fn clpeak_budget_bytes(calls: u64, device_commands: u64) -> u64 {

@@ -13,6 +13,7 @@ use crate::process;
 /// Embedded, so that the benchmark runs where there is no checkout.
 const SOURCES: &[(&str, &str)] = &[
     ("arguments.h", include_str!("../workloads/arguments.h")),
+    ("clblast.c", include_str!("../workloads/clblast.c")),
     ("floor.c", include_str!("../workloads/floor.c")),
     ("harness.c", include_str!("../workloads/harness.c")),
     ("harness.h", include_str!("../workloads/harness.h")),
@@ -52,6 +53,7 @@ const MEDIA_RUNTIME: Binary = Binary {
     name: "libvplswref64.so.1",
     inputs: &["-shared", "-fPIC", "-Wl,--default-symver", "media_runtime.c"],
 };
+const CLBLAST: Binary = Binary { name: "clblast", inputs: &["clblast.c", "-lclblast", "-lOpenCL"] };
 const IDLE: Binary = Binary { name: "idle", inputs: &["idle.c", "-lze_loader"] };
 const NPU: Binary = Binary { name: "npu", inputs: &["harness.c", "npu.c", "-lze_loader"] };
 
@@ -70,7 +72,7 @@ impl Workloads {
             if fs::read_to_string(&path).is_ok_and(|stored| stored == text) {
                 continue;
             }
-            for binary in [FLOOR, IDLE, OPENCL, LEVEL_ZERO, NPU, MEDIA, MEDIA_RUNTIME] {
+            for binary in [FLOOR, CLBLAST, IDLE, OPENCL, LEVEL_ZERO, NPU, MEDIA, MEDIA_RUNTIME] {
                 let stale = folder.join(binary.name);
                 if stale.exists() {
                     fs::remove_file(stale)?;
@@ -83,6 +85,10 @@ impl Workloads {
 
     pub fn floor(&self) -> Result<PathBuf> {
         self.compiled(&FLOOR)
+    }
+
+    pub fn clblast(&self) -> Result<PathBuf> {
+        self.compiled(&CLBLAST)
     }
 
     pub fn idle(&self) -> Result<PathBuf> {

@@ -38,7 +38,7 @@ const COMMANDS: [(&str, u64); 9] = [
 ];
 
 /// Larger traces are read once.
-const MAX_REPEATED_CALLS: u64 = 1_000_000;
+const MAX_REPEATED_CALLS: u64 = 10_000_000;
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -63,7 +63,7 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
         let rounds = if calls <= MAX_REPEATED_CALLS { runner.rounds() } else { 1 };
         for ((line, most_calls), costs) in COMMANDS.into_iter().zip(&mut costs) {
             let fits =
-                calls <= most_calls && (calls > MAX_REPEATED_CALLS || !line.contains("--from"));
+                calls <= most_calls && (calls >= MAX_REPEATED_CALLS || !line.contains("--from"));
             costs.push(fits.then(|| cost(runner, line, &trace, rounds)).transpose()?);
         }
     }
@@ -115,7 +115,7 @@ fn cost(runner: &Runner, line: &str, trace: &Recording, rounds: usize) -> Result
     let word = |word| if word == "TRACE" { trace.as_os_str() } else { OsStr::new(word) };
     let arguments = Vec::from_iter(line.split(' ').map(word));
     let runs: Vec<Usage> =
-        (0..rounds).map(|_| runner.time_command(&arguments)).collect::<Result<_>>()?;
+        (0..rounds).map(|_| Ok(runner.time_command(&arguments)?.0)).collect::<Result<_>>()?;
     Ok(Cost {
         seconds: Samples::of(&runs, |run| run.wall.as_secs_f64()).median(),
         mebibytes: Samples::of(&runs, |run| run.peak_resident_bytes as f64 / 1048576.0).median(),

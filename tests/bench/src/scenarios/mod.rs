@@ -4,6 +4,7 @@ mod calls;
 mod clpeak;
 mod commands;
 mod control;
+mod exports;
 mod launches;
 mod loop_cost;
 mod media;
@@ -49,6 +50,7 @@ const ALL: &[(&str, Api, Measure)] = &[
     ("level-zero-scaling", LevelZero, scaling::threads),
     ("level-zero-large-arguments", LevelZero, scaling::large_arguments),
     ("commands", LevelZero, commands::measure),
+    ("exports", LevelZero, exports::measure),
     ("level-zero-sustained", LevelZero, sustained::measure),
     ("level-zero-immediate-launches", LevelZero, launches::one_by_one),
     ("level-zero-replayed-launches", LevelZero, launches::replayed),

@@ -1,6 +1,6 @@
 //! What tracing adds to whole programs that others wrote, from start to exit.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
@@ -22,13 +22,12 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
         options.python.as_ref().context("name a Python with tinygrad and dpnp with --python")?;
     let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
     let script = |text: &str, line| [vec!["-c".into(), text.into()], words(line)].concat();
-    let gemm = PathBuf::from("clblast_client_xgemm");
-    let only_clblast = "-clblas 0 -cblas 0 -q -num_steps 0";
+    let gemm = runner.clblast_program()?;
     let programs: [(&str, &Path, Vec<String>); 8] = [
         ("clpeak, computing", &options.clpeak, words("--compute-integer")),
         ("clpeak, latency", &options.clpeak, words("--kernel-latency")),
-        ("CLBlast, large", &gemm, words(&format!("-m 512 -n 512 -k 512 -runs 60 {only_clblast}"))),
-        ("CLBlast, small", &gemm, words(&format!("-m 16 -n 16 -k 16 -runs 20000 {only_clblast}"))),
+        ("CLBlast, large", &gemm, words("512 60")),
+        ("CLBlast, small", &gemm, words("16 20000")),
         ("tinygrad, large", python, script(TINYGRAD, "512 40")),
         ("tinygrad, small", python, script(TINYGRAD, "16 20000")),
         ("dpnp, large", python, script(DPNP, "16000000 60")),
