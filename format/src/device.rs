@@ -178,7 +178,7 @@ impl Work {
 
 impl DeviceRecord {
     /// Hands the row's words to `put`, piece by piece, and returns its kind.
-    #[inline]
+    #[inline(always)]
     pub fn write_row(&self, mut put: impl FnMut(&[u64])) -> u32 {
         match *self {
             Self::Submitted(command) => {
@@ -278,7 +278,7 @@ impl DeviceRecord {
 }
 
 impl Finished {
-    #[inline]
+    #[inline(always)]
     fn write_row(&self, mut put: impl FnMut(&[u64])) -> u32 {
         let duration = self.end.0.wrapping_sub(self.start.0);
         let kind = match self.stages {

@@ -249,8 +249,14 @@ fn pass_slowly(function: u32) -> Gate {
 #[inline]
 pub(crate) fn rarely() {}
 
-#[inline]
+#[inline(never)]
 pub(crate) fn record_device(record: &DeviceRecord) {
+    record_device_inline(record);
+}
+
+/// For loops over a list's commands: the record then goes from registers to the ring.
+#[inline(always)]
+pub(crate) fn record_device_inline(record: &DeviceRecord) {
     if crate::checksums::are_on() {
         crate::checksums::observe(*record);
     }

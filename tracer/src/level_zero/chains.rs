@@ -9,7 +9,7 @@ use super::queues::Mark;
 use super::saves::{Delivery, Item};
 use super::signals::{Key, Signal, Source};
 use super::submissions::Submission;
-use super::{State, stamps};
+use super::{State, ok, stamps};
 use crate::Handle;
 
 /// How steps reach their queue.
@@ -84,6 +84,9 @@ impl State {
 
     #[inline]
     fn add_signal(&mut self, run: &mut Run, handle: Handle, job: Option<&Job>) {
+        if job.filter(|_| run.is_replay()).and_then(|job| self.repeat(run, handle, job)).is_some() {
+            return;
+        }
         let (source, link) = if self.events.contains_key(&handle) {
             self.make_way_for_signal(run, handle, job.is_some());
             (Source::Event(handle), self.link(run, handle, true))
@@ -109,6 +112,38 @@ impl State {
             may_block: job.is_some_and(|job| job.may_block),
         };
         self.push(run, signal);
+    }
+
+    /// A short way for the commonest case, since the device is idle meanwhile: the event is ours,
+    /// and all that has used it is an earlier run on this queue, which has finished. `None` if not.
+    #[inline(always)]
+    fn repeat(&mut self, run: &mut Run, handle: Handle, job: &Job) -> Option<()> {
+        let (id, next) = (run.mark.queue, run.submission.next);
+        let event = self.events.get_mut(&handle).filter(|event| event.is_only_replayed_on(id))?;
+        let queue = self.queues.get_mut(&id).filter(|_| !job.is_bridged)?;
+        let (latest, finished) = (event.latest.filter(|key| key.queue == id)?, queue.finished());
+        if let Some(place) = queue.place(latest.position)
+            && let Some(signal) = place
+        {
+            let is_alone = signal.previous.is_none() && signal.source == Source::Event(handle);
+            let is_over = is_alone && signal.mark.submission <= finished;
+            let execution = signal.execution.as_ref().filter(|it| is_over && !it.is_bridged)?;
+            let stamps = stamps::read(next, handle, None)?.ok()?;
+            // SAFETY: the event is ours, and no later run that signals it has been submitted.
+            ok(unsafe { next.zeEventHostReset(handle) })?;
+            self.readings.add(*execution, Ok(stamps));
+            (*place, event.stale) = (None, None);
+        }
+        let position = queue.push(Signal {
+            execution: Some(run.submission.add(job, true)),
+            follows_all: job.follows_all,
+            may_block: job.may_block,
+            ..Signal::new(handle, Source::Event(handle), run.mark)
+        });
+        run.submission.positions.end = position + 1;
+        event.latest = Some(Key { queue: id, position });
+        event.signals_since_reset = event.signals_since_reset.saturating_add(1);
+        Some(())
     }
 
     /// A signal whose stamps nobody wants. They still replace others, and must not pass for a later

@@ -97,6 +97,17 @@ impl Event {
         matches!(self.stamping, Stamping::Own { .. })
     }
 
+    /// It is ours and in a list, and nothing but that queue's signals has happened to it.
+    #[inline]
+    pub fn is_only_replayed_on(&self, queue: QueueId) -> bool {
+        matches!(self.stamping, Stamping::Own { lists: 1.. })
+            && self.signalled_on == Some(queue)
+            && !(self.needs_look || self.is_counter_based)
+            && self.unsure.is_empty()
+            && self.copy.is_none()
+            && self.early_reset.is_none()
+    }
+
     pub fn add_unsure(&mut self, mark: Mark) {
         self.needs_look = true;
         match self.unsure.iter_mut().find(|known| known.queue == mark.queue) {

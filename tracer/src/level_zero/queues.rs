@@ -89,6 +89,10 @@ impl Queue {
         Mark { queue: self.id, submission: self.submissions }
     }
 
+    pub fn finished(&self) -> u64 {
+        self.finished
+    }
+
     pub fn finish(&mut self, submissions: u64) {
         self.finished = self.finished.max(submissions);
     }
@@ -98,7 +102,7 @@ impl Queue {
         self.resolved + self.signals.len() as u64
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, signal: Signal) -> u64 {
         self.signals.push_back(Some(signal));
         self.end() - 1

@@ -8,7 +8,7 @@ use ze_sys::*;
 use super::contexts::Slots;
 use super::kernels::Size;
 use crate::os::clock;
-use crate::recorder::record_device;
+use crate::recorder::{record_device, record_device_inline};
 use crate::{Dispatch, Handle};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,7 +84,7 @@ pub(super) struct Readings {
 }
 
 impl Readings {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, execution: Execution, reading: Reading) {
         self.taken.push((execution, reading));
     }
@@ -102,22 +102,23 @@ impl Readings {
 impl Execution {
     #[inline]
     fn record(&self, reading: Reading, seen: HostTicks) {
-        record_device(&match reading {
-            Ok(stamps) if stamps.are_real() => DeviceRecord::Finished(Finished {
-                command: self.command,
-                work: self.size.to_work(),
-                start: DeviceTicks(stamps.start),
-                end: DeviceTicks(stamps.end),
-                seen,
-                stages: None,
-                appended_by: self.appended_by,
-            }),
-            Ok(stamps) if stamps.are_erased() => {
-                DeviceRecord::Untimed(self.command, UntimedReason::Overwritten)
+        let reason = match reading {
+            Ok(stamps) if stamps.are_real() => {
+                return record_device_inline(&DeviceRecord::Finished(Finished {
+                    command: self.command,
+                    work: self.size.to_work(),
+                    start: DeviceTicks(stamps.start),
+                    end: DeviceTicks(stamps.end),
+                    seen,
+                    stages: None,
+                    appended_by: self.appended_by,
+                }));
             }
-            Ok(_) => DeviceRecord::Untimed(self.command, UntimedReason::NoStamps),
-            Err(reason) => DeviceRecord::Untimed(self.command, reason),
-        });
+            Ok(stamps) if stamps.are_erased() => UntimedReason::Overwritten,
+            Ok(_) => UntimedReason::NoStamps,
+            Err(reason) => reason,
+        };
+        record_device(&DeviceRecord::Untimed(self.command, reason));
     }
 }
 

@@ -20,7 +20,7 @@ use super::{State, slice, succeeded, update, with_state};
 use crate::calls::Context;
 use crate::control::selection::Fate;
 use crate::guard::{guarded, is_broken};
-use crate::recorder::{Call, record_device};
+use crate::recorder::{Call, record_device, record_device_inline};
 use crate::timing::Timing;
 use crate::{Dispatch, Handle};
 
@@ -132,7 +132,7 @@ impl Submission {
         }
         for (sequence, &(label, untimed)) in (self.first_sequence..).zip(&self.commands) {
             let command = self.command(sequence, label);
-            record_device(&DeviceRecord::Submitted(command));
+            record_device_inline(&DeviceRecord::Submitted(command));
             untimed.inspect(|&reason| record_device(&DeviceRecord::Untimed(command, reason)));
         }
         for &(label, size) in &self.unsampled {
