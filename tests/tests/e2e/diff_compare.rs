@@ -30,7 +30,8 @@ fn the_runs_take_turns_after_a_warm_up_and_the_other_driver_is_named() {
     let library = report["stack"].as_array().unwrap().iter().find(|it| it["kind"] == "library");
     assert!(library.unwrap()["new"][0].as_str().unwrap().contains("libze_other.so"));
     let again = sandbox.xputrace().args(["diff", "runs/old", "runs/new", "--json"]).run();
-    assert_eq!(again.stdout, output.stdout);
+    let again: Value = serde_json::from_str(&again.stdout).unwrap();
+    assert_eq!([&again["rows"], &again["wall"]], [&report["rows"], &report["wall"]]);
 }
 
 #[test]
@@ -64,4 +65,41 @@ fn a_failure_is_trouble_on_the_old_side_and_a_regression_on_the_new() {
         "{output:?}"
     );
     assert_eq!(output.status.code(), Some(1));
+}
+
+#[test]
+fn the_variables_that_it_set_are_listed_where_they_differ() {
+    let variables = ["SAME=1 LANG=C", "SAME=1 LANG=POSIX LD_PRELOAD=libm.so.6"];
+    let output = compare(&Sandbox::new(), variables, &["--runs", "1"]);
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    let find = |name| report["stack"].as_array().unwrap().iter().find(|it| it["name"] == name);
+    assert_eq!(find("LD_PRELOAD").unwrap()["new"][0], "libm.so.6");
+    assert_eq!(["old", "new"].map(|side| &find("LANG").unwrap()[side][0]), ["C", "POSIX"]);
+    assert!(find("SAME").is_none());
+}
+
+#[test]
+fn an_output_that_cannot_be_written_stops_it_before_any_run() {
+    let sandbox = Sandbox::new();
+    for options in [["--html", "missing/x.html"], ["--html", "."], ["--perfetto", "missing/x.json"]]
+    {
+        let output = compare(&sandbox, ["", ""], &options);
+        assert!(
+            output.status.code() == Some(2) && output.stderr.contains("; choose"),
+            "{output:?}"
+        );
+        assert!(!sandbox.path().join("turns").exists() && !sandbox.path().join("runs").exists());
+    }
+}
+
+#[test]
+fn it_can_be_retried_after_a_failed_warm_up_and_overwrites_no_runs() {
+    let (sandbox, options) = (Sandbox::new(), ["--runs", "1", "--html", "runs/x.html"]);
+    let output = compare(&sandbox, ["STATUS=3", ""], &options);
+    assert!(output.stderr.contains("see runs/warm-up/old/output.txt"), "{output:?}");
+    assert!(sandbox.path().join("runs/warm-up/old/output.txt").exists());
+    let output = compare(&sandbox, ["", ""], &options);
+    assert!(sandbox.path().join("runs/x.html").exists(), "{output:?}");
+    let output = compare(&sandbox, ["", ""], &options);
+    assert!(output.stderr.contains("runs is not empty"), "{output:?}");
 }

@@ -5,13 +5,15 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io;
+use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::Errno;
 use xputrace_format::note::Library;
 use xputrace_format::{TraceFile, folder};
 
@@ -74,16 +76,57 @@ struct Side<'o> {
     has_failed: Cell<bool>,
 }
 
-pub fn run(options: &Options) -> Result<ExitCode> {
-    options.outputs.check()?;
-    let root = Recording::begin(&options.recording, Path::new(&options.command[0]))?;
-    let (folder, tracer) = (root.folder(), TRACER.unpack()?);
-    let is_empty = folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+impl Side<'_> {
+    fn given(&self, wanted: &str) -> Option<&str> {
+        self.variables.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| &**value)
+    }
+
+    /// Its values of the variables that either side sets. One that the user did not give may be private.
+    fn shown_variables(&self, other: &Self) -> Vec<(String, String)> {
+        let shown = |(name, given): &&(String, String)| {
+            let inherited =
+                env::var_os(name).map(|it| if it == **given { given } else { "inherited" });
+            Some((name.clone(), self.given(name).or(inherited)?.to_owned()))
+        };
+        self.variables.iter().chain(other.variables.iter().rev()).filter_map(shown).collect()
+    }
+}
+
+const WARM_UP: &str = "warm-up";
+const LOG: &str = "output.txt";
+
+/// Removes what an attempt left that got no further than the warm-up. The result keeps others out.
+fn take_folder(folder: &Path) -> Result<File> {
+    let lock = File::open(folder)?;
+    let is_busy = flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK);
+    let entries = |folder: &Path| -> io::Result<Vec<PathBuf>> {
+        folder.read_dir()?.map(|entry| Ok(entry?.path())).collect()
+    };
+    let warm_up = folder.join(WARM_UP);
+    let is_run = |path: &PathBuf| {
+        (path.ends_with("old") || path.ends_with("new")) && path.join(LOG).is_file()
+    };
+    let is_leftover = |path: &PathBuf| {
+        *path == warm_up && entries(path).is_ok_and(|runs| runs.iter().all(is_run))
+    };
     ensure!(
-        is_empty,
+        !is_busy && entries(folder)?.iter().all(is_leftover),
         "{} is not empty; remove it, or name another folder with -o",
         folder.display()
     );
+    if warm_up.exists() {
+        fs::remove_dir_all(&warm_up)
+            .with_context(|| format!("cannot remove {}", warm_up.display()))?;
+    }
+    Ok(lock)
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let root = Recording::begin(&options.recording, Path::new(&options.command[0]))?;
+    // They may lie in the folder that has just been made.
+    options.outputs.check()?;
+    let (folder, tracer) = (root.folder(), TRACER.unpack()?);
+    let _lock = take_folder(folder)?;
     say(format_args!("keeping the traces and the program's output in {}", folder.display()));
     let mut sides = [("old", &options.old), ("new", &options.new)].map(|(name, given)| Side {
         name,
@@ -94,7 +137,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
     let warm_up = |side: &Side| {
         say(format_args!("warming up {}", side.name));
-        record(options, &tracer, side, &folder.join("warm-up").join(side.name))
+        record(options, &tracer, side, &folder.join(WARM_UP).join(side.name))
     };
     check_drivers(
         options,
@@ -110,7 +153,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             sides[side].traces.push(trace);
         }
     }
-    diff::compare([&sides[0].traces, &sides[1].traces], sides[1].has_failed.get(), &options.outputs)
+    let [old, new] = &sides;
+    let variables = [old.shown_variables(new), new.shown_variables(old)];
+    diff::compare([&old.traces, &new.traces], variables, new.has_failed.get(), &options.outputs)
 }
 
 /// Returns the trace. A new run may fail, since that is for the diff to show.
@@ -119,7 +164,7 @@ fn record(options: &Options, tracer: &Path, side: &Side, folder: &Path) -> Resul
     let mut moved = options.recording.clone();
     moved.settings.output = Some(folder.into());
     let recording = Recording::begin(&moved, program)?;
-    let log = folder.join("output.txt");
+    let log = folder.join(LOG);
     let output = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
     let mut command = Command::new(program);
     command
@@ -190,10 +235,7 @@ fn check_drivers(options: &Options, sides: &[Side; 2], drivers: [Drivers; 2]) ->
         }
         return Ok(());
     }
-    let value = |side: &Side, wanted: &str| {
-        side.variables.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value.clone())
-    };
-    match SELECTING_VARIABLES.iter().find(|name| value(&sides[0], name) != value(&sides[1], name)) {
+    match SELECTING_VARIABLES.iter().find(|name| sides[0].given(name) != sides[1].given(name)) {
         Some(name) if !options.same_driver => bail!(
             "both sides load {}, although {name} differs; correct it, or go on with --same-driver",
             list(old)

@@ -89,29 +89,31 @@ fn parse_threshold(text: &str) -> Result<f64, &'static str> {
 impl Outputs {
     /// A mistyped name should not have to wait for the runs.
     pub(super) fn check(&self) -> Result<()> {
-        self.perfetto.as_deref().map_or(Ok(()), export::check_name)
+        self.perfetto.as_deref().map_or(Ok(()), export::check_name)?;
+        self.html.iter().chain(&self.perfetto).try_for_each(|path| export::check_place(path))
     }
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     options.outputs.check()?;
-    match (&options.traces[..], &options.vs[..]) {
-        ([_, _], []) => {
-            compare([&options.traces[..1], &options.traces[1..]], false, &options.outputs)
-        }
+    let traces = match (&options.traces[..], &options.vs[..]) {
+        ([_, _], []) => [&options.traces[..1], &options.traces[1..]],
         (_, []) => bail!("expected OLD and NEW; put --vs between several old and several new runs"),
-        (old, new) => compare([old, new], false, &options.outputs),
-    }
+        (old, new) => [old, new],
+    };
+    compare(traces, Default::default(), false, &options.outputs)
 }
 
-/// `has_failed` tells that a new run ended with a failure, which a trace does not record.
+/// Traces record neither all variables, nor that a new run ended with a failure.
 pub(super) fn compare(
     [old, new]: [&[PathBuf]; 2],
+    [old_variables, new_variables]: [Vec<(String, String)>; 2],
     has_failed: bool,
     outputs: &Outputs,
 ) -> Result<ExitCode> {
-    let (old, new) =
-        progress::during("reading", || rayon::join(|| Side::open(old), || Side::open(new)));
+    let (old, new) = progress::during("reading", || {
+        rayon::join(|| Side::open(old, old_variables), || Side::open(new, new_variables))
+    });
     let sides = [old?, new?];
     let report = Report::of(&sides, outputs.threshold, has_failed);
     let limit = |rows| if outputs.all { usize::MAX } else { rows };

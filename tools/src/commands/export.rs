@@ -14,6 +14,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+use super::whole_file;
 use crate::model::timeline::{Excess, Timeline};
 use crate::model::{Process, Selection, Trace};
 use crate::text::{bytes, say};
@@ -139,16 +140,24 @@ pub(super) fn write_whole<'t>(
             "{} is the trace itself; choose another name",
             path.display()
         );
-        ensure!(
-            existing.is_file(),
-            "{} is not a regular file; choose another name",
-            path.display()
-        );
     }
-    super::whole_file::write(path, fill).map_err(|error| {
-        anyhow!(
-            "cannot write {}: {error}; choose a writable folder with enough room",
-            path.display()
-        )
-    })
+    check_place(path)?;
+    whole_file::write(path, fill).map_err(|error| unwritable(path, error))
+}
+
+/// Whether a file could be written there now.
+pub(super) fn check_place(path: &Path) -> Result<()> {
+    let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    ensure!(
+        path.is_file() || !(path.exists() || is_folder),
+        "{} is not a regular file; choose another name",
+        path.display()
+    );
+    tempfile::tempfile_in(whole_file::folder_of(path))
+        .map(drop)
+        .map_err(|error| unwritable(path, error))
+}
+
+fn unwritable(path: &Path, error: io::Error) -> anyhow::Error {
+    anyhow!("cannot write {}: {error}; choose a writable folder with enough room", path.display())
 }

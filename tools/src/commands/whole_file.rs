@@ -13,7 +13,7 @@ use rustix::fs::{AtFlags, CWD, linkat};
 /// Where the file system allows it, the file has no name until it is whole, so that not even a
 /// kill leaves anything behind.
 pub fn write(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     let (mut options, mut builder) = (File::options(), tempfile::Builder::new());
     options.write(true).mode(0o600);
     builder.prefix(".xputrace-");
@@ -32,4 +32,8 @@ pub fn write(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Res
         }
     };
     named.persist(path).map_err(|failure| failure.error)
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
 }

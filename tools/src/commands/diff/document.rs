@@ -171,11 +171,13 @@ fn stack(report: &Report, limit: usize) -> Vec<Block<'_>> {
     for found in others {
         lines.push(phrases::subject(found));
         for (sign, own, other) in [('-', &found.old, &found.new), ('+', &found.new, &found.old)] {
-            lines.extend(
-                own.iter()
-                    .filter(|value| !other.contains(value))
-                    .map(|value| format!("  {sign} {value}")),
-            );
+            let only = Vec::from_iter(own.iter().filter(|value| !other.contains(value)));
+            // A cluster can have one of these for each rank.
+            let is_per_rank = matches!(found.kind, Kind::Host | Kind::Arguments);
+            let (shown, left) =
+                only.split_at(if is_per_rank { limit.min(only.len()) } else { only.len() });
+            lines.extend(shown.iter().map(|value| format!("  {sign} {value}")));
+            lines.extend((!left.is_empty()).then(|| format!("  {sign} and {} more", left.len())));
         }
     }
     let mut blocks = Vec::from_iter((!lines.is_empty()).then_some(Block::Code(lines)));

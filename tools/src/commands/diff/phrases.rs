@@ -121,6 +121,8 @@ pub fn subject(difference: &Difference) -> String {
         Kind::Platform => "platform",
         Kind::Device => "device",
         Kind::Program => "program",
+        Kind::Arguments => "arguments",
+        Kind::Host => "host",
         Kind::Loader => "loader",
         Kind::Compiler => "compiler",
         Kind::Extension => "extension",

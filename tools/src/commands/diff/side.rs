@@ -36,11 +36,13 @@ impl Run {
 /// It has one run at least.
 pub struct Side {
     pub runs: Vec<Run>,
+    /// Those that `compare` set. A trace has only the ones that steer drivers.
+    pub variables: Vec<(String, String)>,
 }
 
 impl Side {
     /// Each path is a trace, or a folder of traces.
-    pub fn open(paths: &[PathBuf]) -> Result<Self> {
+    pub fn open(paths: &[PathBuf], variables: Vec<(String, String)>) -> Result<Self> {
         let open = |path: PathBuf| {
             let trace = Trace::open(&path)?;
             let profile = Profile::of(&trace);
@@ -49,7 +51,7 @@ impl Side {
         };
         let traces = Vec::from_iter(paths.iter().flat_map(|path| traces_in(path)));
         let runs: Vec<Result<_>> = traces.into_par_iter().map(open).collect();
-        Ok(Self { runs: runs.into_iter().collect::<Result<_>>()? })
+        Ok(Self { runs: runs.into_iter().collect::<Result<_>>()?, variables })
     }
 
     /// The run that stands for all where one is shown.

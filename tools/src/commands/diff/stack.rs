@@ -16,10 +16,12 @@ pub enum Kind {
     Platform,
     Device,
     Program,
+    Arguments,
     Loader,
     Compiler,
     Library,
     Variable,
+    Host,
     Extension,
 }
 
@@ -50,7 +52,9 @@ pub struct Binaries {
 type Facts = BTreeMap<(Kind, String), BTreeSet<String>>;
 
 pub fn differences(sides: &Sides) -> Vec<Difference> {
-    let [old, new] = sides.each_ref().map(facts);
+    // Arguments may be private, so each list of them is known only by a number.
+    let mut lists = BTreeMap::new();
+    let [old, new] = sides.each_ref().map(|side| facts(side, &mut lists));
     // The extensions of different APIs have nothing in common.
     let is_wanted = |key: &&(Kind, String)| key.0 != Kind::Extension || !differ_in_api(sides);
     let keys = BTreeSet::from_iter(old.keys().chain(new.keys()).filter(is_wanted));
@@ -62,7 +66,7 @@ pub fn differences(sides: &Sides) -> Vec<Difference> {
     keys.into_iter().filter_map(difference).collect()
 }
 
-fn facts(side: &Side) -> Facts {
+fn facts<'s>(side: &'s Side, argument_lists: &mut BTreeMap<&'s [String], usize>) -> Facts {
     let mut facts = Facts::new();
     let mut add = |kind, name: &str, value: &str| {
         facts.entry((kind, name.to_owned())).or_default().insert(value.to_owned());
@@ -79,7 +83,16 @@ fn facts(side: &Side) -> Facts {
     }
     for process in side.processes() {
         let definitions = process.definitions();
-        add(Kind::Program, "", process.program_name());
+        let own = &definitions.process;
+        let (arguments, next) =
+            (own.command_line.get(1..).unwrap_or_default(), argument_lists.len() + 1);
+        add(Kind::Program, "", &own.program);
+        add(
+            Kind::Arguments,
+            "",
+            &format!("list {}", argument_lists.entry(arguments).or_insert(next)),
+        );
+        add(Kind::Host, "", &own.host);
         for loader in &definitions.loaders {
             add(Kind::Loader, &loader.name, &loader.version);
         }
@@ -92,9 +105,12 @@ fn facts(side: &Side) -> Facts {
         for library in &definitions.libraries {
             add(Kind::Library, &library.role, &describe(library));
         }
-        for (name, value) in &definitions.process.environment {
+        for (name, value) in &own.environment {
             add(Kind::Variable, name, value);
         }
+    }
+    for (name, value) in &side.variables {
+        facts.entry((Kind::Variable, name.clone())).or_insert_with(|| [value.clone()].into());
     }
     facts
 }

@@ -298,7 +298,14 @@ fn stack(report: &Report) -> String {
         more => format!(", and {}", counted(more as u64, "more difference")),
     };
     match report.stack.first() {
-        None => "Stack: the same drivers, loaders, libraries and variables.".into(),
+        None => "Stack: the same program, arguments, hosts, drivers, loaders and driver variables."
+            .into(),
+        Some(first) if first.kind == Kind::Arguments => {
+            format!("Stack: other arguments{}.", others(1))
+        }
+        Some(first) if first.kind == Kind::Host && first.old.len() + first.new.len() > 2 => {
+            format!("Stack: other hosts{}.", others(1))
+        }
         Some(first) if first.kind == Kind::Library => {
             format!("Stack: another {} library{}.", first.name, others(1))
         }

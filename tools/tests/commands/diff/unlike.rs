@@ -167,3 +167,28 @@ fn a_longer_run_is_not_put_down_to_a_part_that_shrank() {
     assert_eq!(report(&folder)["parts"][0]["activity"], "device");
     assert!(lines(&folder)[0].ends_with("longer, mostly in application."), "{:?}", lines(&folder));
 }
+
+#[test]
+fn another_program_host_or_arguments_are_listed_and_the_arguments_stay_private() {
+    let started = |program: &str, argument: &str, host: &str| {
+        let mut trace = USUAL.build();
+        trace.note(Note::Process(xputrace_format::note::Process {
+            program: program.into(),
+            command_line: vec![program.into(), argument.into()],
+            host: host.into(),
+            ..Default::default()
+        }));
+        [trace]
+    };
+    let against =
+        |new| transcript(&sides(started("/a/app", "secret", "alpha"), new), "diff old new");
+    for (new, expected) in [
+        (started("/a/app", "secret", "alpha"), "Stack: the same program, arguments, hosts,"),
+        (started("/b/app", "secret", "alpha"), "Stack: program /a/app → /b/app.\n"),
+        (started("/a/app", "secret2", "alpha"), "Stack: other arguments.\n"),
+        (started("/a/app", "secret", "beta"), "Stack: host alpha → beta.\n"),
+    ] {
+        let text = against(new);
+        assert!(text.contains(expected) && !text.contains("secret"), "{text}");
+    }
+}
