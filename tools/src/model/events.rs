@@ -12,9 +12,6 @@ use xputrace_format::{
 
 use super::{CallStack, Process, Time};
 
-/// `ZE_RESULT_NOT_READY`, which answers a question and is no failure.
-const LEVEL_ZERO_NOT_READY: u32 = 1;
-
 /// A stretch of one thread's events, which can be read without any other.
 #[derive(Clone, Copy)]
 pub struct Part<'t> {
@@ -50,10 +47,16 @@ impl Process {
         call.status.is_some_and(|status| status != 0 && self.means_failure(call.function, status))
     }
 
+    pub(super) fn decode(&self, call: &Call) -> Option<DecodedCall<'_>> {
+        let decoded = self.definitions().schema.decode(call);
+        decoded.inspect_err(|_| self.findings.lock().undecodable_calls += 1).ok()
+    }
+
     fn means_failure(&self, function: FunctionId, status: u32) -> bool {
         self.definitions().schema.function(function).is_none_or(|function| match function.api {
             Api::OpenCl => true,
-            Api::LevelZero => status != LEVEL_ZERO_NOT_READY,
+            // It answers a question.
+            Api::LevelZero => status != ze_sys::ZE_RESULT_NOT_READY,
             Api::Media => media::status::is_failure(&function.name, status as i32),
         })
     }
@@ -210,7 +213,7 @@ impl<'b> Iterator for Events<'b, '_> {
 
 /// A call, or a run of identical polls.
 pub struct HostCall<'b> {
-    process: &'b Process,
+    pub process: &'b Process,
     pub start: Time,
     /// Equal to `start` if it never returned.
     pub end: Time,
@@ -286,8 +289,7 @@ impl<'b> HostCall<'b> {
 
     /// Needs [`Detail::Arguments`]. A failure becomes a warning of the trace.
     pub fn decode(&self) -> Option<DecodedCall<'b>> {
-        let decoded = self.process.definitions().schema.decode(&self.stored);
-        decoded.inspect_err(|_| self.process.findings.lock().undecodable_calls += 1).ok()
+        self.process.decode(&self.stored)
     }
 
     /// `None` if it never returned, or its function reports no status.

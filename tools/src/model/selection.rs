@@ -1,8 +1,12 @@
 //! The part of a trace that the user asked for.
 
-use xputrace_format::FunctionId;
-use xputrace_format::note::Device;
-use xputrace_format::schema::Api;
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use xputrace_format::note::{Category, Device};
+use xputrace_format::schema::{self, Function};
+use xputrace_format::settings::{Api, Choice};
+use xputrace_format::{FunctionId, LabelId, QueueId};
 
 use super::{Part, Process, Time, Trace};
 
@@ -18,7 +22,7 @@ pub struct Selection {
     /// Only these processes, by pid, program, host, or rank as in rank3
     #[arg(long, value_name = "PROCESS", value_delimiter = ',')]
     pub process: Vec<String>,
-    /// Only the calls and devices of these APIs: opencl, level-zero, media
+    /// Only the calls and devices of these APIs: opencl, level-zero, npu, media
     #[arg(long, value_name = "API", value_delimiter = ',', value_parser = parse_api)]
     pub api: Vec<Api>,
     /// Only calls, kernels and the like whose name contains one of these, in any case
@@ -26,17 +30,34 @@ pub struct Selection {
     pub name: Vec<String>,
 }
 
-/// Each with its name on the command line, and in a device's note.
-const APIS: &[(Api, &str, &str)] = &[
-    (Api::OpenCl, "opencl", "OpenCL"),
-    (Api::LevelZero, "level-zero", "Level Zero"),
-    (Api::Media, "media", ""),
-];
-
 fn parse_api(text: &str) -> Result<Api, String> {
-    let found = APIS.iter().find(|(_, name, _)| name.eq_ignore_ascii_case(text));
-    let names = || Vec::from_iter(APIS.iter().map(|&(_, name, _)| name)).join(", ");
-    found.map(|&(api, ..)| api).ok_or_else(|| format!("expected one of {}", names()))
+    let found = Api::WORDS.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+    let names = || Vec::from_iter(Api::WORDS.iter().map(|&(name, _)| name)).join(", ");
+    found.map(|&(_, api)| api).ok_or_else(|| format!("expected one of {}", names()))
+}
+
+/// A trace files the NPU's functions under Level Zero, so the tracer's table must tell them apart.
+fn api_of(function: &Function) -> Api {
+    static NPU: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+        let lines = include_str!("../../../tracer/npu.table").lines();
+        lines.filter_map(|line| Some(line.split_once(" fn ")?.1.split_once('(')?.0)).collect()
+    });
+    match function.api {
+        schema::Api::OpenCl => Api::OpenCl,
+        schema::Api::Media => Api::Media,
+        _ if NPU.contains(&*function.name) || function.name.contains("[slot ") => Api::Npu,
+        schema::Api::LevelZero => Api::LevelZero,
+    }
+}
+
+fn api_of_device(device: &Device) -> Api {
+    if device.api == "OpenCL" { Api::OpenCl } else { Api::LevelZero }
+}
+
+/// In any case. True if nothing is wanted.
+pub fn contains_any(name: &str, wanted: &[String]) -> bool {
+    wanted.is_empty()
+        || wanted.iter().any(|part| name.to_lowercase().contains(&part.to_lowercase()))
 }
 
 impl Selection {
@@ -75,6 +96,15 @@ impl Selection {
         self.from.is_none_or(|from| from <= end) && self.to.is_none_or(|to| start <= to)
     }
 
+    /// With no end, it lasts for ever. With no times, it is in no range.
+    #[inline(always)]
+    pub fn admits_span(&self, process: &Process, start: Time, end: Option<Time>) -> bool {
+        match process.has_times() {
+            true => self.overlaps(start, end.unwrap_or(Time(i64::MAX))),
+            false => self.from.or(self.to).is_none(),
+        }
+    }
+
     pub fn window(&self) -> std::ops::RangeInclusive<Time> {
         super::ranges::window(self.from, self.to)
     }
@@ -84,26 +114,42 @@ impl Selection {
     }
 
     pub fn admits_name(&self, name: &str) -> bool {
-        let is_in_name = |wanted: &String| name.to_lowercase().contains(&wanted.to_lowercase());
-        self.name.is_empty() || self.name.iter().any(is_in_name)
+        contains_any(name, &self.name)
+    }
+
+    fn admits_api(&self, api: Option<Api>) -> bool {
+        self.api.is_empty() || api.is_some_and(|api| self.api.contains(&api))
     }
 
     /// By its API and its name.
     pub fn admits_function(&self, process: &Process, id: FunctionId) -> bool {
-        let api = process.definitions().schema.function(id).map(|function| function.api);
-        (self.api.is_empty() || api.is_some_and(|api| self.api.contains(&api)))
+        self.admits_api(process.definitions().schema.function(id).map(api_of))
             && self.admits_name(&process.function_name(id))
     }
 
-    pub fn admits_device(&self, device: Option<&Device>) -> bool {
-        let is_its = |&(api, _, noted): &(Api, _, &str)| {
-            self.api.contains(&api) && device.is_some_and(|device| device.api == noted)
-        };
-        self.api.is_empty() || APIS.iter().any(is_its)
+    /// Likewise. A graph's work is the NPU's, whatever its queue.
+    pub fn admits_command(&self, process: &Process, queue: QueueId, label: LabelId) -> bool {
+        self.admits_command_api(process, queue, label) && self.admits_name(process.label(label).0)
+    }
+
+    pub fn admits_command_api(&self, process: &Process, queue: QueueId, label: LabelId) -> bool {
+        self.api.is_empty()
+            || self.admits_api(match process.label(label).1 {
+                Category::Inference | Category::GraphSetup => Some(Api::Npu),
+                _ => process.device_of(queue).map(api_of_device),
+            })
+    }
+
+    /// Whether it may have work of the wanted APIs.
+    pub fn admits_device(&self, process: &Process, device: Option<&Device>) -> bool {
+        let (api, has_graphs) =
+            (device.map(api_of_device), !process.definitions().graphs.is_empty());
+        self.admits_api(api)
+            || api == Some(Api::LevelZero) && has_graphs && self.admits_api(Some(Api::Npu))
     }
 
     pub fn admits_media(&self) -> bool {
-        self.api.is_empty() || self.api.contains(&Api::Media)
+        self.admits_api(Some(Api::Media))
     }
 
     /// For a progress bar. The device work of a range announces its own.
@@ -115,7 +161,7 @@ impl Selection {
     pub fn parts<'t>(&self, process: &'t Process) -> Vec<Part<'t>> {
         let mut parts = Vec::from_iter(process.parts());
         // A call that never returned reaches into every later range, from its thread's last part.
-        let mut threads = std::collections::BTreeSet::new();
+        let mut threads = BTreeSet::new();
         parts.reverse();
         parts.retain(|part| {
             let end = if threads.insert(part.thread()) { Time(i64::MAX) } else { part.end };

@@ -13,7 +13,6 @@ mod ids;
 mod item;
 mod lanes;
 mod links;
-mod looks;
 mod media;
 mod memory;
 mod omissions;

@@ -124,3 +124,33 @@ fn more_files_than_may_be_open_are_read_together() {
     assert_eq!(String::from_utf8_lossy(&output.stdout).lines().count(), 200);
     assert_eq!(summary_json(&folder)["totals"]["calls"], 200);
 }
+
+#[test]
+fn print_takes_the_filters_of_export() {
+    let folder = folder_with([samples::opencl(), samples::level_zero()]);
+    let calls = |filter| {
+        let lines =
+            String::from_utf8(run(&folder, &format!("print trace {filter}")).stdout).unwrap();
+        let names = lines.lines().filter_map(|line| line.split_once('(')?.0.rsplit(' ').next());
+        Vec::from_iter(names.map(String::from))
+    };
+    assert_eq!(calls("--process 200 --api opencl"), ["clFinish"; 2]);
+    assert_eq!(calls("--name FENCE"), ["zeFenceCreate"]);
+    assert!(transcript(&folder, "print trace --from 2ms --to 1ms").contains("swap them"));
+}
+
+#[test]
+fn calls_that_share_a_spelling_are_printed_with_their_own_values() {
+    let mut trace = Builder::new("alpha", 1);
+    for (start, nanos, queue) in [(0, 7, 0xabcdef), (1_000, 999, 0), (12_000_000_345, 1_000, 0x12)]
+    {
+        trace.call(FINISH, [start, start + nanos], &[queue]);
+    }
+    let lines = String::from_utf8(run(&folder_with([trace]), "print trace").stdout).unwrap();
+    let expected = [
+        "   0.000000000 1/1     7 ns clFinish(queue=0xabcdef) = CL_SUCCESS",
+        "   0.000001000 1/1   999 ns clFinish(queue=NULL) = CL_SUCCESS",
+        "  12.000000345 1/1  1.00 µs clFinish(queue=0x12) = CL_SUCCESS",
+    ];
+    assert_eq!(Vec::from_iter(lines.lines()), expected);
+}

@@ -39,3 +39,18 @@ fn the_npu_is_an_api_of_its_own() {
     };
     assert_eq!((counts("XPUTRACE_API"), counts("XPUTRACE_EXCLUDE_API")), ([1, 0, 47], [0, 1, 0]));
 }
+
+#[test]
+fn readers_split_the_apis_as_the_tracer_does() {
+    let sandbox = Sandbox::new();
+    let (_, trace) = scenario(&sandbox, "resumed").trace();
+    let counts = |api| {
+        let options = ["-o", "one.json", "--api", api];
+        sandbox.xputrace().arg("export").arg(trace.path()).args(options).succeed();
+        let json = std::fs::read_to_string(sandbox.path().join("one.json")).unwrap();
+        let name = only_graph(&trace.summary())["name"].to_string();
+        [r#""zeGraphDestroy""#, r#""zeContextDestroy""#, &name]
+            .map(|name| json.matches(&format!(r#""name":{name},"cat""#)).count())
+    };
+    assert_eq!((counts("npu"), counts("level-zero")), ([1, 0, 47], [0, 1, 0]));
+}

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
-use xputrace_format::Value;
+use xputrace_format::{Argument, Value};
 
-use crate::model::Time;
+use crate::model::looks::{Ending, Spell};
 use crate::model::timeline::{
     Detail, Encoder, Encoding, Excess, Extent, Item, Phase, Timeline, Track, TrackKind,
 };
+use crate::model::{HostCall, Time};
 use crate::text::{Lossless, More, Shown};
 
 /// Readers hold numbers as doubles, so a larger one is written as text.
@@ -122,11 +123,33 @@ impl JsonEncoder {
     }
 }
 
-/// As an event's `args`.
-pub fn object(fields: &[Detail]) -> Vec<u8> {
-    let mut text = Vec::with_capacity(256);
-    Out(&mut text).raw("{").details(fields).close("}");
-    text
+/// Spells a call's arguments as an event's `args`, or as nothing if they cannot be decoded.
+pub struct Arguments;
+
+impl Spell for Arguments {
+    fn begin(&mut self, _: &str, look: &mut Vec<u8>) {
+        look.push(b'{');
+    }
+
+    fn key(&mut self, index: usize, argument: &Argument, key: &mut Vec<u8>) {
+        Out(key).raw(if index == 0 { "" } else { "," }).string(argument.name).raw(":");
+    }
+
+    fn value(&mut self, key: &[u8], value: &Value, look: &mut Vec<u8>) {
+        look.extend_from_slice(key);
+        Out(look).value(value);
+    }
+
+    fn end(&mut self, _: &HostCall, ending: Ending, look: &mut Vec<u8>) {
+        if let Some(value) = ending.returned {
+            let comma = if look == b"{" { "" } else { "," };
+            Out(look).raw(comma).raw(r#""returned":"#).value(value);
+        }
+        match ending.is_decoded {
+            true => look.push(b'}'),
+            false => look.clear(),
+        }
+    }
 }
 
 struct Out<'a>(&'a mut Vec<u8>);

@@ -2,7 +2,6 @@
 //! other process, so that any number of commands can each add one.
 
 mod rows;
-mod spelling;
 mod table;
 
 use std::fs::{self, DirBuilder};

@@ -1,11 +1,9 @@
 //! Picks the lines that `print` shows: those that pass every filter given.
 
-use std::ops::RangeInclusive;
-
 use xputrace_format::{ThreadId, Value};
 
-use crate::model::ranges::{Range, window};
-use crate::model::{HostCall, HostEvent, Part, Process, Time};
+use crate::model::ranges::Range;
+use crate::model::{HostCall, HostEvent, Part, Process, Selection, Time, contains_any};
 
 #[derive(clap::Args)]
 pub struct Filter {
@@ -15,18 +13,14 @@ pub struct Filter {
     /// Only these threads, by the id that the lines show
     #[arg(short, long, value_name = "ID", value_delimiter = ',')]
     thread: Vec<u32>,
-    /// Only what had not ended by this time, such as 1.5 (seconds), 20ms or 300us
-    #[arg(long, value_name = "TIME")]
-    from: Option<Time>,
-    /// Only what had begun by this time
-    #[arg(long, value_name = "TIME")]
-    to: Option<Time>,
     /// Only calls that take or give this handle or address
     #[arg(long, value_name = "HEX", value_parser = parse_handle)]
     handle: Option<u64>,
     /// Only calls that failed, or never returned
     #[arg(long)]
     failed: bool,
+    #[command(flatten)]
+    pub selection: Selection,
 }
 
 fn parse_handle(text: &str) -> Result<u64, &'static str> {
@@ -35,7 +29,8 @@ fn parse_handle(text: &str) -> Result<u64, &'static str> {
 }
 
 impl Filter {
-    /// A loss passes the filters for calls, since it may have taken one that would.
+    /// A loss passes the filters for calls, since it may have taken one that would. The selection's
+    /// names and APIs are applied to a call as it is spelled.
     pub fn admits(&self, part: &Part, event: &HostEvent) -> bool {
         let (start, end, is_wanted) = match event {
             HostEvent::Call(call) => {
@@ -48,11 +43,9 @@ impl Filter {
     }
 
     pub fn admits_range(&self, process: &Process, range: &Range) -> bool {
-        !self.picks_calls() && self.admits_place(process, range.thread, range.start, range.last())
-    }
-
-    pub fn window(&self) -> RangeInclusive<Time> {
-        window(self.from, self.to)
+        !self.picks_calls()
+            && self.selection.admits_name(process.range_name(range.name).1)
+            && self.admits_place(process, range.thread, range.start, range.last())
     }
 
     fn picks_calls(&self) -> bool {
@@ -66,19 +59,15 @@ impl Filter {
         start: Time,
         end: Option<Time>,
     ) -> bool {
-        let is_in_time = process.has_times()
-            && self.from.zip(end).is_none_or(|(from, end)| from <= end)
-            && self.to.is_none_or(|to| start <= to);
         (self.thread.is_empty() || self.thread.contains(&thread.0))
-            && (self.from.or(self.to).is_none() || is_in_time)
+            && self.selection.admits_span(process, start, end)
+            && self.selection.admits_process(process)
     }
 
     fn admits_call(&self, part: &Part, call: &HostCall) -> bool {
-        let is_named =
-            |wanted: &String| call.name().to_lowercase().contains(&wanted.to_lowercase());
         (!self.failed || !call.has_returned() || part.process.is_failure(&call.stored))
             && self.handle.is_none_or(|handle| mentions(call, handle))
-            && (self.function.is_empty() || self.function.iter().any(is_named))
+            && (self.function.is_empty() || contains_any(&call.name(), &self.function))
     }
 }
 

@@ -105,7 +105,7 @@ impl<'a> Canvas<'a> {
             None => "unknown device".into(),
         };
         let track = self.track(None, id.map_or(0, |id| id.0), name);
-        self.known(track).is_hidden = !self.selection.admits_device(device);
+        self.known(track).is_hidden = !self.selection.admits_device(self.process, device);
         *self.devices.entry(id).or_insert(track)
     }
 

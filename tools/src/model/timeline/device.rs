@@ -36,7 +36,7 @@ struct Queues<'a, 'c> {
     process: &'a Process,
     canvas: &'a mut Canvas<'c>,
     queues: BTreeMap<QueueId, Queue>,
-    /// What the executions of a command share, unless its name is filtered out.
+    /// What the executions of a command share, unless it is filtered out.
     looks: FxHashMap<(QueueId, LabelId, Work), Option<Look>>,
     /// If not, nothing tells how full a queue was, or which command ended a wait.
     has_all: bool,
@@ -105,6 +105,13 @@ impl Queues<'_, '_> {
             }
             (_, Outcome::Pending) => ("pending", None),
         };
+        if !self.canvas.selection.admits_command_api(
+            self.process,
+            found.command.queue,
+            found.command.label,
+        ) {
+            return;
+        }
         let mut details = describe(self.process, found);
         details
             .extend(found.command.place().map(|sequence| ("sequence", Value::Unsigned(sequence))));
@@ -136,9 +143,11 @@ impl Queues<'_, '_> {
         let look =
             self.looks.entry((command.queue, command.label, found.work)).or_insert_with(|| {
                 let name = process.label(command.label).0;
-                canvas.selection.admits_name(name).then(|| Look {
-                    spelled: canvas.look("device", name, &describe(process, found)),
-                    is_copy: process.facts(command.label).route.is_some(),
+                canvas.selection.admits_command(process, command.queue, command.label).then(|| {
+                    Look {
+                        spelled: canvas.look("device", name, &describe(process, found)),
+                        is_copy: process.facts(command.label).route.is_some(),
+                    }
                 })
             });
         let is_copy = match look {

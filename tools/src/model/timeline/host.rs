@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use xputrace_format::{HostTicks, ModuleId, ThreadId, Value};
+use xputrace_format::{Argument, HostTicks, ModuleId, ThreadId, Value};
 
 use super::item::Pen;
 use super::links::Linked;
-use super::looks::Looks;
 use super::{Detail, Extent, Item, Slice, Track, ranges};
+use crate::model::looks::{Ending, Looks, Spell};
 use crate::model::ranges::{Range, RangeEnd};
 use crate::model::{Batch, HostCall, HostEvent, Process, Selection, Time};
 
@@ -52,7 +52,7 @@ pub fn draw(
             .filter(|(call, _)| is_in_part(call.1))
             .map(|(call, ids)| (call.1, ids))
             .collect(),
-        looks: Looks::new(process, selection),
+        looks: Looks::new(process, selection, usize::MAX),
         ranges,
         details: Vec::new(),
         linked: Linked::default(),
@@ -160,5 +160,35 @@ impl<'b> Painter<'b> {
             let start = start.plus(call.end.since(start) / 2);
             self.pen.slice(Slice { track, category, name, start, extent, details: &[] });
         }
+    }
+}
+
+impl Spell for Pen {
+    fn begin(&mut self, function: &str, look: &mut Vec<u8>) {
+        self.spell_look("api", function, &[], look);
+    }
+
+    fn key(&mut self, _: usize, argument: &Argument, key: &mut Vec<u8>) {
+        self.spell_key(argument.name, key);
+    }
+
+    #[inline]
+    fn value(&mut self, key: &[u8], value: &Value, look: &mut Vec<u8>) {
+        self.spell_value(key, value, look);
+    }
+
+    fn end(&mut self, call: &HostCall, ending: Ending, look: &mut Vec<u8>) {
+        let stack = call.stack().map(|stack| {
+            let items = stack.lines().map(|line| Value::Text { bytes: line.into(), omitted: 0 });
+            Value::List { items: items.collect(), omitted: 0 }
+        });
+        let details = [
+            ending.returned.map(|value| ("returned", value.clone())),
+            call.status().map(|status| ("result", status)),
+            (!call.has_returned()).then_some(("unfinished", Value::Bool(true))),
+            ending.has_failed.then_some(("failed", Value::Bool(true))),
+            stack.map(|stack| ("stack", stack)),
+        ];
+        self.spell_details(&Vec::from_iter(details.into_iter().flatten()), look);
     }
 }

@@ -5,16 +5,20 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use xputrace_format::{Detail, FunctionId, LabelId, QueueId};
+use xputrace_format::{Detail, LabelId, QueueId};
 
-use super::spelling::Speller;
+use super::super::json::Arguments;
 use super::table::Kind::{Flag, Number, Rising, Text as Textual};
-use super::table::{Columns, Table, Text};
+use super::table::{Columns, Table, Text, lasting};
 use crate::model::facts::kind_name;
+use crate::model::looks::Looks;
 use crate::model::media;
 use crate::model::objects::ObjectFunctions;
 use crate::model::ranges::RangeEnd;
 use crate::model::{BatchReader, HostEvent, Outcome, Part, Process, Selection, Time};
+use crate::text::Shown;
+
+const MAX_LOOK_BYTES: usize = 6 << 20;
 
 pub const TABLES: [&str; 7] =
     ["processes", "calls", "device_work", "media", "objects", "gaps", "ranges"];
@@ -59,7 +63,7 @@ pub struct Rows<'a> {
 impl<'a> Rows<'a> {
     pub fn new(process: &'a Process, selection: &'a Selection, folder: &'a Path) -> Self {
         let stem = process.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let host = process.definitions().process.host.as_str().into();
+        let host = lasting(&process.definitions().process.host);
         let id = xxhash_rust::xxh3::xxh3_64(stem.as_bytes()) >> 1;
         Self { process, selection, folder, stem, id, host }
     }
@@ -82,13 +86,9 @@ impl<'a> Rows<'a> {
         self.process.unix_nanos(time.into()?)
     }
 
-    /// With no end, it lasts for ever. With no times, it is in no range.
     #[inline(always)]
     fn is_in_range(&self, start: Time, end: Option<Time>) -> bool {
-        match self.process.has_times() {
-            true => self.selection.overlaps(start, end.unwrap_or(Time(i64::MAX))),
-            false => self.selection.from.or(self.selection.to).is_none(),
-        }
+        self.selection.admits_span(self.process, start, end)
     }
 
     /// Reading finds warnings, so this comes last.
@@ -122,8 +122,8 @@ impl<'a> Rows<'a> {
             (self.table("calls", piece, CALLS), self.table("gaps", piece, GAPS));
         let (process, mut reader, mut with_objects) =
             (self.process, BatchReader::default(), Vec::new());
-        let mut names = FxHashMap::<FunctionId, Option<Text>>::default();
-        let mut speller = Speller::new();
+        let mut texts = FxHashMap::default();
+        let mut looks = Looks::new(process, self.selection, MAX_LOOK_BYTES);
         for &part in parts {
             let (thread, mut has_objects) = (part.thread().0, false);
             for event in reader.read(part, Detail::Arguments).events() {
@@ -136,21 +136,23 @@ impl<'a> Rows<'a> {
                         let (function, end) =
                             (call.stored.function, call.has_returned().then_some(call.end));
                         has_objects = has_objects || objects.concerns(&call);
-                        let name = names.entry(function).or_insert_with(|| {
-                            let is_wanted = self.selection.admits_function(process, function);
-                            is_wanted.then(|| Text::from(&*call.name()))
-                        });
-                        let Some(name) =
-                            name.as_ref().filter(|_| self.is_in_range(call.start, end))
-                        else {
+                        if !self.is_in_range(call.start, end) {
                             continue;
-                        };
+                        }
+                        let Some(look) = looks.spell(&call, &mut Arguments) else { continue };
+                        let (name, result) =
+                            &*texts.entry((function, call.stored.status)).or_insert_with(|| {
+                                let result = call
+                                    .status()
+                                    .map(|status| lasting(&Shown(&status).to_string()));
+                                (lasting(&call.name()), result)
+                            });
                         let row = self.begin(&mut calls).number(thread).text(name);
                         row.maybe(self.unix(call.start)).maybe(self.unix(end));
                         row.maybe(call.lengths().map(|lengths| lengths.total)).number(call.count());
                         row.number(process.is_failure(&call.stored));
-                        let [result, arguments] = speller.spell(&call);
-                        row.text(result).text(arguments).end_row()?;
+                        let arguments = Some(&*look.spelled).filter(|text| !text.is_empty());
+                        row.text(result.as_ref()).bytes(arguments).end_row()?;
                         continue;
                     }
                 };
@@ -238,7 +240,7 @@ impl<'a> Rows<'a> {
             facts.route.map(|route| kind_name(route.from).into()),
             facts.route.map(|route| kind_name(route.to).into()),
         ];
-        let is_wanted = self.selection.admits_device(device) && self.selection.admits_name(name);
+        let is_wanted = self.selection.admits_command(self.process, queue, label);
         is_wanted.then_some((device.map(|device| device.id.0), texts))
     }
 

@@ -1,9 +1,11 @@
 //! Writes the rows of one table into Parquet files, in bounded memory.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type, ZstdLevel};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, Int64Type};
 use parquet::errors::Result;
@@ -31,10 +33,23 @@ pub type Columns = &'static [(&'static str, Kind)];
 /// Its clones share their bytes.
 pub type Text = ByteArray;
 
+/// One of the few texts that most rows have. It is never freed, so its clones need no counting.
+pub fn lasting(text: &str) -> Text {
+    static KNOWN: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let text = known.get(text).copied().unwrap_or_else(|| String::leak(text.into()));
+    known.insert(text);
+    Bytes::from_static(text.as_bytes()).into()
+}
+
+/// It has numbers, shared texts or copied ones, and never a mixture.
 #[derive(Default)]
 struct Column {
     numbers: Vec<i64>,
     texts: Vec<Text>,
+    copied: Vec<u8>,
+    /// Of the texts in `copied`.
+    lengths: Vec<usize>,
     /// For each row, 0 if it is null and else 1.
     levels: Vec<i16>,
 }
@@ -89,7 +104,17 @@ impl Table {
 
     /// Slower than [`text`](Self::text), since it copies.
     pub fn string<'a>(&mut self, text: impl Into<Option<&'a str>>) -> &mut Self {
-        self.text(text.into().map(Text::from).as_ref())
+        self.bytes(text.into().map(str::as_bytes))
+    }
+
+    /// A [`string`](Self::string) that is known to be UTF-8.
+    #[inline(always)]
+    pub fn bytes(&mut self, text: Option<&[u8]>) -> &mut Self {
+        self.text_bytes += text.map_or(0, <[u8]>::len);
+        let column = self.cell(text.is_some());
+        column.copied.extend_from_slice(text.unwrap_or_default());
+        column.lengths.extend(text.map(<[u8]>::len));
+        self
     }
 
     #[inline]
@@ -110,11 +135,14 @@ impl Table {
         let (mut writer, temporary) = self.open.take().map_or_else(|| self.create(), Ok)?;
         if !self.columns[0].levels.is_empty() {
             let mut group = writer.next_row_group()?;
-            for (Column { numbers, texts, levels }, (_, kind)) in
+            for (Column { numbers, texts, copied, lengths, levels }, (_, kind)) in
                 self.columns.iter_mut().zip(self.layout)
             {
                 let mut column = group.next_column()?.expect("the schema has it");
-                let known = Some(&levels[..]);
+                let (known, all) = (Some(&levels[..]), Bytes::from(std::mem::take(copied)));
+                let mut rest = all.clone();
+                texts.extend(lengths.drain(..).map(|length| Text::from(rest.split_to(length))));
+                drop(rest);
                 match kind {
                     Kind::Text => column.typed::<ByteArrayType>().write_batch(texts, known, None),
                     Kind::Flag => {
@@ -127,6 +155,8 @@ impl Table {
                 numbers.clear();
                 texts.clear();
                 levels.clear();
+                *copied = all.into();
+                copied.clear();
             }
             group.close()?;
         }

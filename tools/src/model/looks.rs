@@ -6,15 +6,33 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHasher};
 use xputrace_format::schema::{Function, Pointee, Repr, Role, Scalar, Type};
-use xputrace_format::{Call, FunctionId, StackId, Value};
+use xputrace_format::{Argument, Call, FunctionId, StackId, Value};
 
-use super::Detail;
-use super::item::Pen;
-use crate::model::{HostCall, Process, Selection};
+use super::timeline::Detail;
+use super::{HostCall, Process, Selection};
 use crate::text::Shown;
 
 /// More would not stay in the processor's caches.
 const MAX_LOOKS: usize = 1 << 12;
+
+/// How an output spells a call. Each method appends.
+pub trait Spell {
+    fn begin(&mut self, function: &str, look: &mut Vec<u8>);
+
+    /// What does not depend on the argument's value.
+    fn key(&mut self, index: usize, argument: &Argument, key: &mut Vec<u8>);
+
+    fn value(&mut self, key: &[u8], value: &Value, look: &mut Vec<u8>);
+
+    /// Of the call it may use only the function, the status and the stack.
+    fn end(&mut self, call: &HostCall, ending: Ending, look: &mut Vec<u8>);
+}
+
+pub struct Ending<'a> {
+    pub is_decoded: bool,
+    pub returned: Option<&'a Value<'a>>,
+    pub has_failed: bool,
+}
 
 pub struct Looks<'b> {
     process: &'b Process,
@@ -25,6 +43,9 @@ pub struct Looks<'b> {
     indices: FxHashMap<u64, usize>,
     looks: Vec<Look<'b>>,
     latest: usize,
+    /// About what the looks take, and the most that they may.
+    bytes: usize,
+    max_bytes: usize,
     scratch: Vec<u8>,
 }
 
@@ -42,6 +63,7 @@ struct Shape<'b> {
 pub struct Look<'b> {
     /// This and the details are those of the latest call.
     pub spelled: Vec<u8>,
+    /// Its arguments, and what it returned.
     pub details: Vec<Detail<'b>>,
     pub role: Role,
     /// The name of the mark on a call that failed.
@@ -120,14 +142,14 @@ fn set_word(value: &mut Value, word: u64) -> bool {
 }
 
 impl<'b> Looks<'b> {
-    pub fn new(process: &'b Process, selection: &'b Selection) -> Self {
+    pub fn new(process: &'b Process, selection: &'b Selection, max_bytes: usize) -> Self {
         let (shapes, indices, looks, scratch) = Default::default();
-        Self { process, selection, shapes, indices, looks, latest: 0, scratch }
+        Self { process, selection, shapes, indices, looks, latest: 0, bytes: 0, max_bytes, scratch }
     }
 
     /// `None` if the selection leaves its function out.
     #[inline(always)]
-    pub fn spell(&mut self, call: &HostCall<'b>, pen: &mut Pen) -> Option<&Look<'b>> {
+    pub fn spell(&mut self, call: &HostCall, pen: &mut impl Spell) -> Option<&Look<'b>> {
         let guess = self.looks.get(self.latest).map_or(0, |latest| latest.follower);
         let index = match self.looks.get(guess).is_some_and(|look| look.serves(&call.stored)) {
             true => guess,
@@ -140,7 +162,7 @@ impl<'b> Looks<'b> {
     }
 
     #[inline(never)]
-    fn find(&mut self, call: &HostCall<'b>, pen: &mut Pen) -> Option<usize> {
+    fn find(&mut self, call: &HostCall, pen: &mut impl Spell) -> Option<usize> {
         let (process, stored) = (self.process, &call.stored);
         let shape = self.shapes.entry(stored.function).or_insert_with(|| {
             let function = process.definitions().schema.function(stored.function);
@@ -160,17 +182,22 @@ impl<'b> Looks<'b> {
 
         let known = self.indices.get(&hasher.finish()).copied();
         let index = known.filter(|&index| self.looks[index].serves(stored)).unwrap_or_else(|| {
-            if self.looks.len() >= MAX_LOOKS {
+            if self.looks.len() >= MAX_LOOKS || self.bytes > self.max_bytes {
+                self.bytes = 0;
                 self.looks.clear();
                 self.indices.clear();
             }
             let ends_in_value = shape.last.map(|_| last.is_some());
             let key = Key { outcome: outcome(stored), words: fixed.collect(), ends_in_value };
             self.indices.insert(hasher.finish(), self.looks.len());
-            self.looks.push(Look::of(process, call, &shape.words, last, key, pen));
+            let look = Look::of(process, call, &shape.words, last, key, pen);
+            self.bytes += 1024 + 3 * look.spelled.len() + 16 * stored.arguments.len();
+            self.looks.push(look);
             self.looks.len() - 1
         });
-        self.looks.get_mut(self.latest).map(|latest| latest.follower = index);
+        if let Some(latest) = self.looks.get_mut(self.latest) {
+            latest.follower = index;
+        }
         Some(index)
     }
 }
@@ -192,7 +219,7 @@ impl<'b> Look<'b> {
 
     /// Spells anew the words that differ from the latest call's.
     #[inline]
-    fn fill(&mut self, words: &[u64], scratch: &mut Vec<u8>, pen: &mut Pen) {
+    fn fill(&mut self, words: &[u64], scratch: &mut Vec<u8>, pen: &mut impl Spell) {
         let mut growth = 0_isize;
         for Hole { place, spelled_name, detail, word, shown } in &mut self.holes {
             *place = place.start.wrapping_add_signed(growth)..place.end.wrapping_add_signed(growth);
@@ -202,7 +229,7 @@ impl<'b> Look<'b> {
             }
             set_word(value, word);
             scratch.clear();
-            pen.spell_value(spelled_name, value, scratch);
+            pen.value(spelled_name, value, scratch);
             if scratch.len() != place.len() {
                 let (end, length) = (place.start + scratch.len(), self.spelled.len());
                 growth += end as isize - place.end as isize;
@@ -218,38 +245,25 @@ impl<'b> Look<'b> {
     /// It serves other calls too, unless this one does not decode as its shape predicts.
     #[cold]
     fn of(
-        process: &Process,
-        call: &HostCall<'b>,
+        process: &'b Process,
+        call: &HostCall,
         words: &[(usize, &str)],
         last: Option<(usize, &str)>,
         key: Key,
-        pen: &mut Pen,
+        pen: &mut impl Spell,
     ) -> Self {
-        let (decoded, mut details) = (call.decode(), Vec::new());
+        let decoded = process.decode(&call.stored);
         let is_decoded = decoded.is_some();
-        if let Some(decoded) = decoded {
-            details.extend(decoded.arguments.into_iter().map(|it| (it.name, it.value)));
-            details.extend(decoded.returned.map(|value| ("returned", value)));
-        }
-        details.extend(call.status().map(|status| ("result", status)));
-        if !call.has_returned() {
-            details.push(("unfinished", Value::Bool(true)));
-        }
-        let failure = process.is_failure(&call.stored).then(|| call.status()).flatten();
-        details.extend(failure.as_ref().map(|_| ("failed", Value::Bool(true))));
-        details.extend(call.stack().map(|stack| {
-            let items = stack.lines().map(|line| Value::Text { bytes: line.into(), omitted: 0 });
-            ("stack", Value::List { items: items.collect(), omitted: 0 })
-        }));
-
+        let (arguments, returned) =
+            decoded.map(|it| (it.arguments, it.returned)).unwrap_or_default();
         let function = process.definitions().schema.function(call.stored.function);
         let is_pointer = |name: &str| {
             let mut params = function.iter().flat_map(|function| &function.params);
             params.any(|param| param.name == name && matches!(param.ty, Type::Pointer(..)))
         };
         let (mut spelled, mut holes) = (Vec::new(), Vec::<Hole>::new());
-        pen.spell_look("api", &call.name(), &[], &mut spelled);
-        for (detail, (name, value)) in details.iter().enumerate() {
+        pen.begin(&call.name(), &mut spelled);
+        for (detail, argument @ Argument { name, value, .. }) in arguments.iter().enumerate() {
             // A pointer shows its own word only if it was not followed.
             let shows_entry = matches!(value, Value::Address(_)) || !is_pointer(name);
             let sources = last.iter().chain(words.iter().filter(|_| shows_entry));
@@ -257,17 +271,20 @@ impl<'b> Look<'b> {
                 let (word, mut remade) = (call.stored.arguments.get(word), value.clone());
                 word.is_some_and(|&word| set_word(&mut remade, word)) && remade == *value
             });
-            match source {
-                Some(&(word, _)) => {
-                    let (start, mut spelled_name) = (spelled.len(), Vec::new());
-                    pen.spell_key(name, &mut spelled_name);
-                    pen.spell_value(&spelled_name, value, &mut spelled);
-                    let (place, shown) = (start..spelled.len(), call.stored.arguments[word]);
-                    holes.push(Hole { place, spelled_name, detail, word, shown });
-                }
-                None => pen.spell_details(&details[detail..=detail], &mut spelled),
+            let (start, mut spelled_name) = (spelled.len(), Vec::new());
+            pen.key(detail, argument, &mut spelled_name);
+            pen.value(&spelled_name, value, &mut spelled);
+            if let Some(&(word, _)) = source {
+                let (place, shown) = (start..spelled.len(), call.stored.arguments[word]);
+                holes.push(Hole { place, spelled_name, detail, word, shown });
             }
         }
+        let failure = process.is_failure(&call.stored).then(|| call.status()).flatten();
+        let ending =
+            Ending { is_decoded, returned: returned.as_ref(), has_failed: failure.is_some() };
+        pen.end(call, ending, &mut spelled);
+        let arguments = arguments.into_iter().map(|it| (it.name, it.value));
+        let details = arguments.chain(returned.map(|value| ("returned", value))).collect();
         let is_filled = last.is_none_or(|(last, _)| holes.iter().any(|hole| hole.word == last));
         let role = function.map_or(Role::Other, |function| function.role);
         let failure = failure.map(|status| format!("failed: {}", Shown(&status)));
