@@ -8,6 +8,7 @@ use xputrace_schema::{
     StypeFamily, Type,
 };
 
+use super::shared::Definition;
 use crate::words::{Count, word_of};
 use crate::{Call, FunctionId, Malformed};
 
@@ -16,7 +17,7 @@ const MAX_DEPTH: u32 = 48;
 const MAX_VALUES: u32 = 1 << 20;
 
 /// The functions of a trace, and the types that they mention.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Schema {
     functions: HashMap<FunctionId, Arc<Function>>,
     /// With constants by value.
@@ -87,20 +88,31 @@ pub enum Value<'s> {
 }
 
 impl Schema {
-    pub(super) fn add_function(&mut self, id: FunctionId, function: Arc<Function>) {
-        self.functions.insert(id, function);
-    }
-
-    pub(super) fn add_enum(&mut self, definition: Arc<Enum>) {
-        self.enums.insert(definition.name.clone(), definition);
-    }
-
-    pub(super) fn add_struct(&mut self, definition: Arc<Struct>) {
-        if let Some(stype) = definition.stype {
-            let key = (StypeFamily::of(&definition.name), stype);
-            self.structs_by_stype.entry(key).or_insert_with(|| definition.clone());
+    /// It keeps the first definition of each id and name. One that it has costs no copy.
+    pub(super) fn add(self: &mut Arc<Self>, definition: Definition) {
+        match definition {
+            Definition::Function(id, function) if !self.functions.contains_key(&id) => {
+                Arc::make_mut(self).functions.insert(id, function);
+            }
+            Definition::Enum(definition) if !self.enums.contains_key(&definition.name) => {
+                Arc::make_mut(self).enums.insert(definition.name.clone(), definition);
+            }
+            Definition::Struct(definition) if !self.structs.contains_key(&definition.name) => {
+                let this = Arc::make_mut(self);
+                if let Some(stype) = definition.stype {
+                    let key = (StypeFamily::of(&definition.name), stype);
+                    this.structs_by_stype.entry(key).or_insert_with(|| definition.clone());
+                }
+                this.structs.insert(definition.name.clone(), definition);
+            }
+            _ => {}
         }
-        self.structs.insert(definition.name.clone(), definition);
+    }
+
+    pub(super) fn definitions(&self) -> impl Iterator<Item = Definition> {
+        let functions = self.functions.iter().map(|(&id, it)| Definition::Function(id, it.clone()));
+        let enums = self.enums.values().cloned().map(Definition::Enum);
+        functions.chain(enums).chain(self.structs.values().cloned().map(Definition::Struct))
     }
 
     pub fn function(&self, id: FunctionId) -> Option<&Function> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::shared::{SharedEntries, SharedEntry};
+use super::shared::SharedEntries;
 use super::{HostClock, Schema};
 use crate::CounterSetId;
 use crate::call_stacks::{Binary, CallStack};
@@ -26,7 +26,7 @@ pub struct Definitions {
     pub clock: HostClock,
     /// The worst that was seen. Only ranks ask for it.
     pub calendar_error: Option<CalendarError>,
-    pub schema: Schema,
+    pub schema: Arc<Schema>,
     pub threads: BTreeMap<ThreadId, String>,
     pub libraries: BTreeSet<Library>,
     pub loaders: BTreeSet<Loader>,
@@ -84,16 +84,12 @@ impl Definitions {
         }
     }
 
-    /// Adds a whole call table, in which a function's id is its place among the functions.
-    pub(super) fn add_table(&mut self, table: &str) {
-        let mut ids = (0..).map(FunctionId);
-        for line in table.lines() {
-            match line.split_once(' ') {
-                Some(("fn", _)) => self.add_entry(ids.next(), line),
-                Some(("enum" | "struct", _)) => self.add_entry(None, line),
-                _ => {}
-            }
-        }
+    /// A thousand killed ranks each bring the whole call table, so they share it.
+    pub(super) fn add_table(&mut self, text: &str) {
+        let (table, bad_lines) = self.shared.table(text);
+        let own = std::mem::replace(&mut self.schema, table);
+        own.definitions().for_each(|definition| self.schema.add(definition));
+        self.bad_notes += bad_lines;
     }
 
     pub(super) fn finish(&mut self) {
@@ -148,13 +144,9 @@ impl Definitions {
     }
 
     fn add_entry(&mut self, id: Option<FunctionId>, line: &str) {
-        match (self.shared.parse(line), id) {
-            (Some(SharedEntry::Function(function)), Some(id)) => {
-                self.schema.add_function(id, function)
-            }
-            (Some(SharedEntry::Enum(definition)), None) => self.schema.add_enum(definition),
-            (Some(SharedEntry::Struct(definition)), None) => self.schema.add_struct(definition),
-            _ => self.bad_notes += 1,
+        match self.shared.definition(id, line) {
+            Some(definition) => self.schema.add(definition),
+            None => self.bad_notes += 1,
         }
     }
 }
