@@ -268,16 +268,16 @@ impl Packets {
 
     #[inline(always)]
     fn event(&self, track: Track, time: Time, out: &mut Vec<u8>, fill: impl FnOnce(&mut Wire)) {
-        Wire(out).message(field::PACKET, |packet| {
-            packet.number(field::TIMESTAMP, self.axis.timestamp(time));
-            packet.number(field::SEQUENCE, self.sequence.into());
-            packet.message(field::TRACK_EVENT, |event| {
-                if self.default_track != Some(track) {
-                    event.number(field::TRACK_UUID, track.tid.into());
-                }
-                fill(event);
-            });
-        });
+        let wire = &mut Wire(out);
+        let packet = wire.open(field::PACKET);
+        wire.number(field::TIMESTAMP, self.axis.timestamp(time));
+        wire.small_number(field::SEQUENCE, self.sequence as u8);
+        let event = wire.open(field::TRACK_EVENT);
+        if self.default_track != Some(track) {
+            wire.number(field::TRACK_UUID, track.tid.into());
+        }
+        fill(wire);
+        wire.close(event).close(packet);
     }
 
     #[inline(always)]
@@ -399,7 +399,7 @@ impl Encoder for Packets {
                 }
                 let kind = if matches!(extent, Extent::Instant) { INSTANT } else { SLICE_BEGIN };
                 self.event(track, start, out, |event| {
-                    event.number(field::TYPE, kind).0.extend_from_slice(look);
+                    event.small_number(field::TYPE, kind as u8).0.extend_from_slice(look);
                     if !details.is_empty() {
                         event.0.extend_from_slice(&self.details);
                     }

@@ -2,6 +2,9 @@
 
 use prost::encoding::{WireType, encode_varint, encoded_len_varint};
 
+/// The bits that say that a number goes on, in seven bytes.
+const CONTINUES: u64 = 0x0080_8080_8080_8080;
+
 pub struct Wire<'a>(pub &'a mut Vec<u8>);
 
 impl Wire<'_> {
@@ -9,15 +12,27 @@ impl Wire<'_> {
     pub fn number(&mut self, field: u32, value: u64) -> &mut Self {
         let (key, key_size) = key(field, WireType::Varint);
         if value < 1 << 7 {
-            self.put((key | value << (8 * key_size)).to_le_bytes(), key_size + 1)
+            self.small_number(field, value as u8)
         } else if value < 1 << 56 {
             let (word, size) = varint(value);
             let both = u128::from(key) | u128::from(word) << (8 * key_size);
             self.put(both.to_le_bytes(), key_size + size)
+        } else if value < 1 << 63 {
+            // The calendar's times take nine bytes.
+            let low = spread(value % (1 << 56)) | CONTINUES << 8 | CONTINUES;
+            let all = u128::from(low) | u128::from(value >> 56) << 64;
+            self.put((u128::from(key) | all << (8 * key_size)).to_le_bytes(), key_size + 9)
         } else {
             encode_varint(value, self.put(key.to_le_bytes(), key_size).0);
             self
         }
+    }
+
+    /// One below 128.
+    #[inline(always)]
+    pub fn small_number(&mut self, field: u32, value: u8) -> &mut Self {
+        let (key, key_size) = key(field, WireType::Varint);
+        self.put((key | u64::from(value) << (8 * key_size)).to_le_bytes(), key_size + 1)
     }
 
     pub fn double(&mut self, field: u32, value: f64) -> &mut Self {
@@ -32,10 +47,20 @@ impl Wire<'_> {
 
     #[inline(always)]
     pub fn message(&mut self, field: u32, fill: impl FnOnce(&mut Self)) -> &mut Self {
-        let (key, key_size) = key(field, WireType::LengthDelimited);
-        self.put(key.to_le_bytes(), key_size + 1);
-        let start = self.0.len();
+        let start = self.open(field);
         fill(self);
+        self.close(start)
+    }
+
+    /// Begins a message. Gives its start, for [`close`](Self::close).
+    #[inline(always)]
+    pub fn open(&mut self, field: u32) -> usize {
+        let (key, key_size) = key(field, WireType::LengthDelimited);
+        self.put(key.to_le_bytes(), key_size + 1).0.len()
+    }
+
+    #[inline(always)]
+    pub fn close(&mut self, start: usize) -> &mut Self {
         match self.0.len() - start {
             length @ ..128 => self.0[start - 1] = length as u8,
             length => self.lengthen(start, length),
@@ -66,16 +91,21 @@ fn key(field: u32, kind: WireType) -> (u64, usize) {
     varint(u64::from(field) << 3 | kind as u64)
 }
 
-/// The bytes of a number from 1 to below 2⁵⁶, and how many they are. Times take seven or so, and a
-/// loop over them is slow: this spreads all bits at once.
+/// The bytes of a number from 1 to below 2⁵⁶, and how many they are.
 #[inline(always)]
 fn varint(value: u64) -> (u64, usize) {
-    let spread = |word: u64, low: u64, shift: u32| word & low | (word & !low) << shift;
-    let word = spread(value, 0x0fff_ffff, 4);
-    let word = spread(word, 0x0000_3fff_0000_3fff, 2);
-    let word = spread(word, 0x007f_007f_007f_007f, 1);
+    let word = spread(value);
     let size = 8 - word.leading_zeros() as usize / 8;
-    (word | 0x0080_8080_8080_8080 >> (64 - 8 * size), size)
+    (word | CONTINUES >> (64 - 8 * size), size)
+}
+
+/// Seven bits to each byte. Times take seven or so, and a loop over them is slow.
+#[inline(always)]
+fn spread(value: u64) -> u64 {
+    let part = |word: u64, low: u64, shift: u32| word & low | (word & !low) << shift;
+    let word = part(value, 0x0fff_ffff, 4);
+    let word = part(word, 0x0000_3fff_0000_3fff, 2);
+    part(word, 0x007f_007f_007f_007f, 1)
 }
 
 #[cfg(test)]
