@@ -7,7 +7,8 @@ use super::BatchReader;
 
 /// With the next, this bounds the memory for results, however many cores there are.
 const MAX_READERS: usize = 6;
-const RESULTS_WAITING: usize = 2;
+/// For all readers together. With fewer, cores fall idle whenever the taker has a burst of work.
+const RESULTS_WAITING: usize = 12;
 /// For fewer items a thread, starting it would take longer than reading.
 const FEWEST_ITEMS: usize = 4;
 
@@ -28,7 +29,7 @@ pub fn read_ahead<'i, 't, I: Sync, T: Send, R>(
     let (readers, read) = (READERS.min(items.len() / FEWEST_ITEMS), &read);
     std::thread::scope(|scope| {
         let results = Vec::from_iter((0..readers).map(|first| {
-            let (done, results) = sync_channel(RESULTS_WAITING);
+            let (done, results) = sync_channel(RESULTS_WAITING / readers);
             scope.spawn(move || {
                 let mut reader = BatchReader::default();
                 let mut own = items.iter().skip(first).step_by(readers);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-const MAX_UNWRITTEN: usize = 2;
+const MAX_UNWRITTEN: usize = 8;
 
 pub struct Output<'o> {
     pieces: SyncSender<Vec<u8>>,
