@@ -59,6 +59,20 @@ impl Capture {
         self.word(Count::NOT_READ);
     }
 
+    /// Eight to a word, the last of which is filled up with zeros.
+    fn packed(&mut self, bytes: &[u8]) {
+        let words = bytes.len().div_ceil(8);
+        if words > 0 && self.words + words <= MAX_RECORD_WORDS {
+            // SAFETY: those words are within the record, which is not where `bytes` are.
+            unsafe {
+                let start = self.record.add(self.words);
+                start.add(words - 1).write(0);
+                start.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            }
+            self.words += words;
+        }
+    }
+
     fn set_word(&mut self, index: usize, word: u64) {
         if index < self.words {
             // SAFETY: it is within the record.

@@ -1,6 +1,7 @@
 //! The slow path of capturing, which follows a [`Layout`].
 
 use std::borrow::Cow;
+use std::ffi::CStr;
 
 use xputrace_format::record::MAX_RECORD_WORDS;
 use xputrace_format::words::{Count, word_of};
@@ -67,7 +68,7 @@ impl Walker {
 
     fn counted_bytes(&mut self, bytes: &[u8], total: u64) {
         self.capture.word(Count::of(bytes.len(), total).word());
-        bytes.chunks(8).for_each(|bytes| self.capture.word(word_of(bytes)));
+        self.capture.packed(bytes);
     }
 
     pub fn bytes(&mut self, place: Place, size: u64) -> Option<()> {
@@ -106,12 +107,14 @@ impl Walker {
     pub fn many(&mut self, place: Place, layout: Layout, count: u64) -> Option<()> {
         let size = layout.size();
         let batch = (PAGE_BYTES / size).max(1);
-        let mut bytes = Cow::default();
+        let (mut bytes, mut at) = (Cow::<[u8]>::default(), 0);
         self.elements(count, |walker, index| {
-            if index % batch == 0 {
-                bytes = place.read(index * size, batch.min(count as usize - index) * size)?;
+            if at == bytes.len() {
+                (bytes, at) =
+                    (place.read(index * size, batch.min(count as usize - index) * size)?, 0);
             }
-            walker.value(layout, &bytes[index % batch * size..][..size], &[]);
+            walker.value(layout, &bytes[at..][..size], &[]);
+            at += size;
             Some(())
         })
     }
@@ -168,14 +171,20 @@ impl Walker {
             }
             Layout::Struct(index) => {
                 for &(offset, field) in STRUCTS[usize::from(index)].fields {
-                    self.value(field, &bytes[offset as usize..][..field.size()], bytes);
+                    let rest = &bytes[offset as usize..];
+                    // Most fields are of these two kinds, which then cost no call.
+                    match field {
+                        Layout::Unsigned(4) => self.capture.word(word_of(&rest[..4])),
+                        Layout::Unsigned(8) => self.capture.word(word_of(&rest[..8])),
+                        _ => self.value(field, &rest[..field.size()], bytes),
+                    }
                 }
             }
             Layout::Array(element, _) => {
                 bytes.chunks(element.size()).for_each(|bytes| self.value(*element, bytes, parent));
             }
             Layout::Chars(_) => {
-                let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+                let text = CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes);
                 self.counted_bytes(text, text.len() as u64);
             }
             Layout::Bytes(size) => self.counted_bytes(bytes, size.into()),
