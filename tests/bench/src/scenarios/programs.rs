@@ -37,6 +37,8 @@ pub fn measure(runner: &Runner, api: Api) -> Result<Findings> {
     let on_intel_cpu = [
         ("OCL_ICD_FILENAMES", libraries.join("libintelocl.so")),
         ("OCL_ICD_VENDORS", libraries.clone()),
+        // CLIntercept would take the system's loader, and find no device.
+        ("CLI_OpenCLFileName", libraries.join("libOpenCL.so.1")),
         ("LD_LIBRARY_PATH", libraries),
         ("ONEAPI_DEVICE_SELECTOR", "opencl:cpu".into()),
     ];
