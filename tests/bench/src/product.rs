@@ -1,8 +1,8 @@
 //! The binaries under test, which lie beside this program.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
@@ -27,12 +27,17 @@ impl Product {
         let status = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .args(["build", "--release", "-p", "xputrace"])
-            .args(["-p", "xputrace-loader-layer", "-p", "xputrace-software-driver"])
             .arg("--target-dir")
             .arg(self.folder.parent().unwrap_or(Path::new("/")))
             .status()
             .context("cannot run cargo in the source folder; pass --no-build to skip building")?;
         ensure!(status.success(), "cargo could not build xputrace");
+        // The command's build script has built the libraries that it carries.
+        let target = format!("embedded/{}-unknown-linux-gnu/release", env::consts::ARCH);
+        for library in [LIBRARY, SOFTWARE_DRIVER] {
+            fs::copy(self.folder.join(&target).join(library), self.folder.join(library))
+                .with_context(|| format!("cannot copy {library}"))?;
+        }
         Ok(())
     }
 
