@@ -10,6 +10,7 @@ use std::time::Duration;
 
 pub use values::{
     Api, Choice, DeviceTiming, FunctionGlobs, FunctionNames, Globs, Size, Value, Via, nearest,
+    parse_time,
 };
 
 use crate::folder::RUN_VARIABLE;

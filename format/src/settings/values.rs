@@ -34,7 +34,11 @@ fn quantity(text: &OsStr, units: &[(&str, f64)]) -> Option<u64> {
     let with = |(unit, size): &(&str, f64)| {
         Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * size)
     };
-    units.iter().find_map(with).filter(|amount| (0.0..1e18).contains(amount)).map(|n| n as u64)
+    units
+        .iter()
+        .find_map(with)
+        .filter(|amount| (0.0..1e18).contains(amount))
+        .map(|n| n.round() as u64)
 }
 
 impl Value for bool {
@@ -69,11 +73,16 @@ impl Value for Duration {
     const PLACEHOLDER: Option<&'static str> = Some("TIME");
 
     fn parse(text: &OsStr, _: FunctionNames) -> Result<Self, String> {
-        let small = [("us", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1e9)];
-        let large = [("m", 60e9), ("min", 60e9), ("h", 3600e9), ("d", 86400e9)];
-        let nanos = quantity(text, &[small, large].concat());
-        nanos.map(Self::from_nanos).ok_or("expected a time such as 200ms, 30s, 5m or 2h".into())
+        parse_time(text).map_err(String::from)
     }
+}
+
+/// A bare number is seconds.
+pub fn parse_time(text: &OsStr) -> Result<Duration, &'static str> {
+    let small = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9)];
+    let large = [("", 1e9), ("m", 60e9), ("min", 60e9), ("h", 3600e9), ("d", 86400e9)];
+    let nanos = quantity(text, &[small, large].concat());
+    nanos.map(Duration::from_nanos).ok_or("expected a time such as 200ms, 30s, 5m or 2h")
 }
 
 /// In bytes.

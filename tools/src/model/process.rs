@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use serde::Serialize;
 use xputrace_format::note::{Category, Device};
+use xputrace_format::settings::parse_time;
 use xputrace_format::{
     Chunk, Definitions, FunctionId, HostNanos, HostTicks, LabelId, QueueId, StackId, TraceFile,
 };
@@ -36,15 +37,7 @@ impl std::str::FromStr for Time {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1e9)];
-        let parse = |(unit, nanos): (&str, f64)| {
-            Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * nanos)
-        };
-        let nanos =
-            units.into_iter().find_map(parse).filter(|nanos| nanos.is_finite() && *nanos >= 0.0);
-        nanos
-            .map(|nanos| Time(nanos.round() as i64))
-            .ok_or("expected a time such as 1.5, 20ms or 300us")
+        parse_time(text.as_ref()).map(|time| Time(time.as_nanos() as i64))
     }
 }
 
