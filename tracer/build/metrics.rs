@@ -36,12 +36,12 @@ pub const OUTER: Hooks = &[
     ),
     (
         &["zeCommandListGetNextCommandIdExp", "zeCommandListGetNextCommandIdWithKernelsExp"],
-        "{ level_zero::queries::taking_id($hCommandList); INNER }",
+        "{ level_zero::queries::npu::taking_id($hCommandList); INNER }",
     ),
-    (&["zeCommandListClose"], "{ level_zero::queries::closing($hCommandList); INNER }"),
+    (&["zeCommandListClose"], "{ level_zero::queries::npu::closing($hCommandList); INNER }"),
     (
         &["zeAppendGraphExecute"],
-        "level_zero::queries::inference($hCommandList, $hGraph, $hSignalEvent, ($numWaitEvents, $phWaitEvents), |#hSignalEvent| INNER)",
+        "level_zero::queries::npu::inference($hCommandList, $hGraph, $hSignalEvent, ($numWaitEvents, $phWaitEvents), |#hSignalEvent| INNER)",
     ),
 ];
 

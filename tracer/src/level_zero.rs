@@ -141,27 +141,3 @@ pub(crate) fn device_id(
 ) -> Option<xputrace_format::DeviceId> {
     with_state(|state, timing| Some(state.device(timing, next, device).id))
 }
-
-pub(crate) fn succeeded(result: u64) -> bool {
-    result as u32 == ze_sys::ZE_RESULT_SUCCESS
-}
-
-/// Makes an object with a call that stores its handle.
-pub(crate) fn make(call: impl FnOnce(*mut Handle) -> u32) -> Option<Handle> {
-    let mut handle = Handle::NULL;
-    ok(call(&mut handle)).and(handle.non_null())
-}
-
-pub(crate) fn ok(result: u32) -> Option<()> {
-    (result == ze_sys::ZE_RESULT_SUCCESS).then_some(())
-}
-
-/// # Safety
-/// `array` is null or has `count` elements.
-pub(crate) unsafe fn slice<'a, T>(array: *const T, count: u32) -> &'a [T] {
-    if array.is_null() {
-        return &[];
-    }
-    // SAFETY: the caller vouches for it.
-    unsafe { std::slice::from_raw_parts(array, count as usize) }
-}

@@ -3,6 +3,7 @@
 //! [`calls`] has a wrapper for each function of the call table. Each takes the call's arguments
 //! and a [`Dispatch`], which leads on to the driver. How the call got here is not our concern.
 
+mod arrays;
 mod call_stacks;
 pub mod calls;
 mod capture;
@@ -31,6 +32,7 @@ mod settings;
 mod stack;
 mod sync;
 mod timing;
+mod ze;
 
 pub use control::{is_paused, pause, resume};
 pub use dispatch::{Api, Dispatch, Handle, Resolver};

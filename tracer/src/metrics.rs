@@ -35,6 +35,8 @@ const CHECK_JOB: &str = "check";
 const SYSMAN_JOB: &str = "sysman";
 /// A driver that takes longer than this to start is taken to hang.
 const START_LIMIT: Duration = Duration::from_secs(30);
+/// The helper keeps that limit itself, and can then say more.
+const ANSWER_LIMIT: Duration = START_LIMIT.saturating_add(Duration::from_secs(5));
 
 #[derive(Default)]
 pub(crate) struct Metrics {
@@ -70,7 +72,7 @@ fn start_helper(job: &str) -> io::Result<Helper> {
     let exporting = |name| helper::module_path(|it| !it.is_ours() && it.function(name).is_some());
     let mut job = OsString::from(format!("{job}:"));
     job.push(exporting(c"zeLoaderInit").or_else(|| exporting(c"zeInit")).unwrap_or(LOADER.into()));
-    Helper::start(&job, START_LIMIT + Duration::from_secs(5))
+    Helper::start(&job)
 }
 
 /// Before a call with which a program begins to use an API.

@@ -74,17 +74,3 @@ pub(crate) fn ask_bytes(query: impl Query) -> Option<Vec<u8>> {
     text.truncate(text.iter().position(|&byte| byte == 0).unwrap_or(text.len()));
     Some(text)
 }
-
-/// # Safety
-/// `array` is null, or the driver has filled it: `capacity` and `count` are as it left them.
-pub(crate) unsafe fn returned<'a>(
-    array: *const Handle,
-    capacity: u32,
-    count: *const u32,
-) -> &'a [Handle] {
-    if array.is_null() || count.is_null() {
-        return &[];
-    }
-    // SAFETY: the caller vouches for both.
-    unsafe { std::slice::from_raw_parts(array, capacity.min(*count) as usize) }
-}

@@ -117,6 +117,7 @@ impl Config {
                 load_percent: variables.number("LOAD", 0..=100, 75),
                 throttle_reasons: variables.number("THROTTLE", 0..=0x3ff, 0) as u32,
                 wrap_after_ms: variables.read("WRAP_MS", "a number", parse_number),
+                hang_after: variables.read("HANG_AFTER", "a number", parse_number),
             },
             errors: variables.errors,
         }

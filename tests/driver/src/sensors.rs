@@ -18,6 +18,7 @@ pub struct Settings {
     pub throttle_reasons: zes_freq_throttle_reason_flags_t,
     /// Counters have 32 bits, and wrap this long after the first reading.
     pub wrap_after_ms: Option<u64>,
+    pub hang_after: Option<u64>,
 }
 
 /// Set by `zesInit`.

@@ -131,20 +131,3 @@ fn save(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     file.remove();
     outcome
 }
-
-/// # Safety
-/// `array` is null or has `count` elements.
-pub(super) unsafe fn elements<'a, T>(array: *const T, count: impl TryInto<usize>) -> &'a [T] {
-    match count.try_into() {
-        // SAFETY: the caller vouches for it.
-        Ok(count) if !array.is_null() => unsafe { std::slice::from_raw_parts(array, count) },
-        _ => &[],
-    }
-}
-
-/// # Safety
-/// `text` is null or ends with a zero.
-pub(super) unsafe fn text<'a>(text: *const std::ffi::c_char) -> &'a [u8] {
-    // SAFETY: the caller vouches for it.
-    if text.is_null() { &[] } else { unsafe { std::ffi::CStr::from_ptr(text).to_bytes() } }
-}

@@ -8,8 +8,9 @@ use xputrace_format::LabelId;
 use xputrace_format::note::{Category, Input, Label, MemoryKind, Module, Note, Resources};
 use ze_sys::*;
 
-use super::code::{Built, MAX_ANSWER_BYTES, Sources, elements, text};
+use super::code::{Built, MAX_ANSWER_BYTES, Sources};
 use super::{Facts, Origin, memory, with_session};
+use crate::arrays::{c_string, elements};
 use crate::calls::Context;
 use crate::os::modules;
 use crate::recorder::record_note;
@@ -185,7 +186,7 @@ unsafe fn read(facts: &Facts, desc: &ze_module_desc_t) -> (Sources, Vec<u8>) {
         };
         let hash = |(&code, &size)| facts.dump.take(input, &[elements::<u8>(code, size)]);
         let hashes = codes.iter().zip(sizes).map(hash).collect();
-        let options = Vec::from_iter(options.iter().map(|&options| text(options)));
+        let options = Vec::from_iter(options.iter().map(|&options| c_string(options)));
         (Sources { input, hashes }, options.join(&b' '))
     }
 }
@@ -204,7 +205,7 @@ pub unsafe fn kernel_label(
         // SAFETY: the caller vouches for both.
         let (name, status) = unsafe {
             (
-                text(desc.cast::<ze_kernel_desc_t>().as_ref()?.pKernelName),
+                c_string(desc.cast::<ze_kernel_desc_t>().as_ref()?.pKernelName),
                 next.zeKernelGetProperties(kernel, (&raw mut found).cast()),
             )
         };

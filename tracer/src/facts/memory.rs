@@ -13,9 +13,9 @@ use rustc_hash::FxHashMap;
 use xputrace_format::LabelId;
 use xputrace_format::note::{Category, Label, MemoryKind, Route};
 
-use super::code::elements;
 use super::with_session;
 use crate::Handle;
+use crate::arrays::elements;
 use crate::calls::{self, FUNCTION_COUNT};
 use crate::session::Session;
 use crate::sync::Lock;

@@ -8,9 +8,10 @@ use rustc_hash::FxHashMap;
 use xputrace_format::HostTicks;
 use xputrace_format::note::{Input, Module, Note};
 
-use super::code::{Built, MAX_ANSWER_BYTES, Sources, elements, text};
+use super::code::{Built, MAX_ANSWER_BYTES, Sources};
 use super::opencl_kernels::{Labels, Traits};
 use super::{Facts, Origin, with_session};
+use crate::arrays::{c_string, elements};
 use crate::calls::Context;
 use crate::capture::{read_integer, read_text};
 use crate::opencl::{Query, ask, ask_array};
@@ -41,7 +42,7 @@ pub unsafe fn created(program: u64, input: Input, count: u32, codes: u64, sizes:
             let sizes = elements(sizes, count);
             let codes = elements(codes as *const *const u8, count).iter().enumerate();
             codes.map(move |(index, &code)| match sizes.get(index) {
-                None | Some(0) if input == Input::Source => text(code.cast()),
+                None | Some(0) if input == Input::Source => c_string(code.cast()),
                 size => elements(code, size.copied().unwrap_or(0)),
             })
         });

@@ -8,7 +8,8 @@ use xputrace_format::note::{Category, Label, Resources};
 use xputrace_format::{DeviceId, LabelId};
 
 use super::{opencl_builds, with_session};
-use crate::opencl::{ask, ask_bytes, devices, returned};
+use crate::arrays::returned;
+use crate::opencl::{ask, ask_bytes, devices};
 use crate::session::Session;
 use crate::sync::Lock;
 use crate::{Dispatch, Handle};

@@ -21,11 +21,13 @@ use super::queries::{self, Probe};
 use super::saves::{Commands, Delivery, Item};
 use super::submissions::Submission;
 use super::twins::Operation;
-use super::{State, ok, slice, succeeded, update, with_state};
+use super::{State, update, with_state};
+use crate::arrays::elements;
 use crate::calls::Context;
 use crate::control::selection::{Fate, may_time};
 use crate::guard::{guarded, is_broken};
 use crate::timing::{Extent, Timing};
+use crate::ze::{ok, succeeded};
 use crate::{Dispatch, Handle};
 
 /// How many finished commands are collected on the spot before more events are made.
@@ -119,7 +121,7 @@ impl Append<'_> {
     /// The list must be one that we know: the driver is then about to read the array too.
     fn wait_list(&self) -> &[Handle] {
         // SAFETY: as above.
-        unsafe { slice(self.waits.1, self.waits.0) }
+        unsafe { elements(self.waits.1, self.waits.0) }
     }
 
     #[inline]

@@ -9,8 +9,9 @@ use super::queues::Mark;
 use super::saves::{Delivery, Item};
 use super::signals::{Key, Signal, Source};
 use super::submissions::Submission;
-use super::{State, ok, stamps};
+use super::{State, stamps};
 use crate::Handle;
+use crate::ze::ok;
 
 /// How steps reach their queue.
 #[derive(Clone, Copy, PartialEq)]

@@ -6,7 +6,8 @@ use ze_sys::*;
 
 use super::lists::Engine;
 use super::saves::Saver;
-use super::{State, make, ok, update, with_state};
+use super::{State, update, with_state};
+use crate::ze::{make, ok};
 use crate::{Dispatch, Handle};
 
 const POOL_EVENTS: u32 = 256;

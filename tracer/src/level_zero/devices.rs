@@ -8,10 +8,12 @@ use xputrace_format::note::{self, Loader, Note};
 use xputrace_format::{ClockSync, DeviceId, DeviceRecord, DeviceTicks, HostNanos};
 use ze_sys::*;
 
-use super::{State, lock, ok, slice, with_state};
+use super::{State, lock, with_state};
+use crate::arrays::{returned, text};
 use crate::os::clock;
 use crate::recorder::{record_device, record_note};
 use crate::timing::Timing;
+use crate::ze::ok;
 use crate::{Dispatch, Handle, stack};
 
 const SYNC_PERIOD: Duration = Duration::from_millis(20);
@@ -33,11 +35,6 @@ impl Device {
     pub fn computes(&self, ordinal: u32) -> bool {
         self.computes.get(ordinal as usize) == Some(&true)
     }
-}
-
-pub(crate) fn text(chars: &[c_char]) -> String {
-    let bytes = Vec::from_iter(chars.iter().map(|&char| char as u8).take_while(|&byte| byte != 0));
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 pub fn note_loader(next: &Dispatch) {
@@ -92,7 +89,7 @@ pub unsafe fn found(
         let parent = state.devices.get(&parent).map(|parent| (parent.id, parent.driver));
         let driver = parent.map_or(driver, |(_, driver)| driver);
         // SAFETY: the call succeeded, and filled as many as it had room for.
-        for &handle in unsafe { slice(devices, (*count).min(capacity as u32)) } {
+        for &handle in unsafe { returned(devices, capacity as u32, count) } {
             let describe = || describe(timing, next, driver, handle, parent.map(|(id, _)| id));
             state.devices.entry(handle).or_insert_with(describe);
         }

@@ -10,11 +10,12 @@ use super::contexts::Slots;
 use super::queues::{Mark, Queues};
 use super::signals::{Key, Signal};
 use super::stamps::{self, Reading, Stamps};
-use super::{State, lock, ok, succeeded, update, with_state};
+use super::{State, lock, update, with_state};
 use crate::capture::read_integer;
 use crate::control::selection::may_time;
 use crate::guard::{guarded, is_broken};
 use crate::session::Session;
+use crate::ze::{ok, succeeded};
 use crate::{Dispatch, Handle};
 
 const ANY_TIMESTAMPS: u32 =

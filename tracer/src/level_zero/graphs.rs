@@ -6,10 +6,11 @@ use rustc_hash::FxHashMap;
 
 use super::chains::Via;
 use super::lists::{self, Recording, Step};
-use super::{State, make, succeeded, with_state};
+use super::{State, with_state};
 use crate::Handle;
 use crate::calls::Context;
 use crate::guard::is_broken;
+use crate::ze::{make, succeeded};
 
 #[derive(Default)]
 pub(super) struct Graphs {

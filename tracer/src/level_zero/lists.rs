@@ -12,9 +12,10 @@ use super::events::Stamping;
 use super::kernels::Size;
 use super::queries::{Placed, Probe};
 use super::twins::Script;
-use super::{State, make, queues, succeeded, update, with_state};
+use super::{State, queues, update, with_state};
 use crate::guard::is_broken;
 use crate::recorder::record_note;
+use crate::ze::{make, succeeded};
 use crate::{Dispatch, Handle};
 
 /// Where a list can run.

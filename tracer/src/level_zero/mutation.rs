@@ -7,8 +7,10 @@ use xputrace_format::UntimedReason;
 use ze_sys::*;
 
 use super::lists::Step;
-use super::{State, slice, succeeded, with_state};
+use super::{State, with_state};
 use crate::Handle;
+use crate::arrays::elements;
+use crate::ze::succeeded;
 
 pub fn id_taken(list: Handle, id: u64) {
     with_state(|state, _| state.recording(list).map(|recording| recording.next_id = Some(id)));
@@ -17,7 +19,7 @@ pub fn id_taken(list: Handle, id: u64) {
 pub unsafe fn kernels_changed(list: Handle, count: u32, ids: *const u64, kernels: *const Handle) {
     with_state(|state, _| {
         // SAFETY: the call succeeded.
-        for (&id, kernel) in unsafe { slice(ids, count).iter().zip(slice(kernels, count)) } {
+        for (&id, kernel) in unsafe { elements(ids, count).iter().zip(elements(kernels, count)) } {
             if let (Some(kernel), Some(Step::Work(job, _))) =
                 (state.kernels.get(kernel).copied(), state.step(list, id))
             {

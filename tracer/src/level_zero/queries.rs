@@ -3,31 +3,28 @@
 //! A *probe* is a query with an event that its end signals. It is free when only its bank holds
 //! it. Each run of a list overwrites its probes, so of runs that overlap only the last is read.
 
+mod bank;
+pub mod npu;
+mod probe;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 use xputrace_format::LabelId;
-use xputrace_format::counters::{Row, Sample, Source};
-use xputrace_format::settings::Api;
-use ze_sys::*;
+use xputrace_format::counters::Source;
 
-use super::appends::bridge;
+use self::bank::Bank;
+pub(super) use self::probe::Probe;
 use super::lists::Traits;
 use super::queues::Mark;
-use super::{State, lock, make, ok, slice, succeeded, update, with_state};
-use crate::guard::guarded;
+use super::{State, lock, update, with_state};
+use crate::Handle;
+use crate::arrays::elements;
 use crate::metrics::groups::{Measured, checked};
 use crate::metrics::{GAVE_WAY, complain, complain_of_driver};
-use crate::os::clock;
-use crate::recorder::record_counters;
-use crate::session::Session;
 use crate::timing::{Harvest, Timing};
-use crate::{Dispatch, Handle, npu};
-
-const POOL_PROBES: u32 = 256;
-/// Beyond this many probes in use on a device, kernels go unmeasured.
-const MAX_PROBES: usize = 1 << 14;
+use crate::ze::{ok, succeeded};
 
 static ARE_ON: AtomicBool = AtomicBool::new(false);
 
@@ -54,24 +51,6 @@ pub(super) struct Queries {
     has_spared_list: bool,
 }
 
-struct Bank {
-    next: &'static Dispatch,
-    group: Measured,
-    /// Of queries, and of events.
-    pools: Vec<[Handle; 2]>,
-    probes: Vec<Arc<Probe>>,
-    /// Where the search for a free probe goes on.
-    cursor: usize,
-    is_full: bool,
-}
-
-pub(super) struct Probe {
-    next: &'static Dispatch,
-    bank: [Handle; 2],
-    query: Handle,
-    event: Handle,
-}
-
 /// A probe in a list. Without a label it measures nothing of use.
 #[derive(Clone)]
 pub(super) struct Placed {
@@ -88,65 +67,6 @@ struct Pending {
     marks: Vec<Mark>,
 }
 
-impl Probe {
-    /// The list is one that we know, and the events are the program's for its next command.
-    pub fn begin(
-        &self,
-        list: Handle,
-        traits: Traits,
-        (count, waits): (u32, *const Handle),
-    ) -> Option<()> {
-        // SAFETY: as above.
-        guarded(|| unsafe {
-            // The command waits for the same, and that time is not to be counted.
-            if count > 0 {
-                ok(self.next.zeCommandListAppendWaitOnEvents(list, count, waits))?;
-            }
-            self.drain(list, traits)?;
-            let result = self.next.zetCommandListAppendMetricQueryBegin(list, self.query);
-            accepted("zetCommandListAppendMetricQueryBegin", result)
-        })?
-    }
-
-    pub fn end(self: &Arc<Self>, list: Handle, traits: Traits, label: Option<LabelId>) {
-        let has_ended = guarded(|| {
-            self.drain(list, traits);
-            // The validation layer of loader 1.8 refuses a null array, though it is empty.
-            let (next, no_waits) = (self.next, &raw const self.event);
-            // SAFETY: the driver has just accepted the list, and the rest is ours.
-            let result = unsafe {
-                next.zetCommandListAppendMetricQueryEnd(list, self.query, self.event, 0, no_waits)
-            };
-            accepted("zetCommandListAppendMetricQueryEnd", result).or_else(|| {
-                // The probe would otherwise never be free again.
-                bridge(next, list, traits, self.event);
-                None
-            })
-        });
-        let placed = Placed { probe: self.clone(), label: has_ended.flatten().and(label) };
-        with_state(|state, timing| {
-            match state.lists.get_mut(&list)? {
-                list if list.queue.is_none() => list.recording.probes.push(placed),
-                _ => {
-                    let pending = Pending { placed, runs: 1, submitting: 0, marks: Vec::new() };
-                    state.queries.pending.insert(self.event, pending);
-                    timing.expect_work();
-                }
-            }
-            Some(())
-        });
-    }
-
-    /// Counters are the whole device's, so nothing else of this list may run beside the command.
-    fn drain(&self, list: Handle, traits: Traits) -> Option<()> {
-        if traits.is_in_order && traits.can_stamp {
-            return Some(());
-        }
-        // SAFETY: the list is one that we know.
-        ok(unsafe { self.next.zeCommandListAppendBarrier(list, Handle::NULL, 0, std::ptr::null()) })
-    }
-}
-
 impl State {
     #[cold]
     pub(super) fn take_probe(&mut self, traits: Traits, is_recorded: bool) -> Option<Arc<Probe>> {
@@ -155,14 +75,7 @@ impl State {
         let activate = || {
             let group = Measured::activate(next, context, (device, id), Source::Query);
             let group = group.inspect_err(|why| complain_of_driver(&missing(why))).ok()?;
-            Some(Bank {
-                next,
-                group,
-                pools: Vec::new(),
-                probes: Vec::new(),
-                cursor: 0,
-                is_full: false,
-            })
+            Some(Bank::new(next, group))
         };
         let queries = Some(&mut self.queries).filter(|queries| !queries.have_given_way)?;
         let bank = queries.banks.entry(key).or_insert_with(activate).as_mut()?;
@@ -174,14 +87,7 @@ impl State {
             }
             return None;
         }
-        bank.free_probe().or_else(|| {
-            (!bank.is_full && bank.probes.len() < MAX_PROBES).then_some(())?;
-            if let Err(why) = bank.add_pool(key) {
-                bank.is_full = true;
-                complain_of_driver(&missing(&why));
-            }
-            bank.free_probe()
-        })
+        bank.take_probe(key)
     }
 
     /// Records the probe's counters, and makes it ready for another run, if its runs have ended.
@@ -235,93 +141,6 @@ fn accepted(function: &str, result: u32) -> Option<()> {
     why.is_none().then_some(())
 }
 
-impl Bank {
-    fn free_probe(&mut self) -> Option<Arc<Probe>> {
-        let mut places = (self.cursor..self.probes.len()).chain(0..self.cursor);
-        self.cursor = places.find(|&place| Arc::strong_count(&self.probes[place]) == 1)?;
-        Some(self.probes[self.cursor].clone())
-    }
-
-    fn add_pool(&mut self, bank @ [context, device]: [Handle; 2]) -> Result<(), String> {
-        let (next, count, mut pools) = (self.next, POOL_PROBES, [Handle::NULL; 2]);
-        let of_queries = zet_metric_query_pool_desc_t {
-            stype: ZET_STRUCTURE_TYPE_METRIC_QUERY_POOL_DESC,
-            type_: ZET_METRIC_QUERY_POOL_TYPE_PERFORMANCE,
-            count,
-            ..Default::default()
-        };
-        // SAFETY: the program has a list on this context and device, and the rest is ours.
-        unsafe {
-            let desc = (&raw const of_queries).cast();
-            let result = next.zetMetricQueryPoolCreate(
-                context,
-                device,
-                self.group.handle,
-                desc,
-                &mut pools[0],
-            );
-            checked("zetMetricQueryPoolCreate", result)?;
-            pools[1] = super::contexts::new_pool(next, context, 0, count).unwrap_or_default();
-            self.pools.push(pools);
-            for index in 0..count {
-                let query = make(|out| next.zetMetricQueryCreate(pools[0], index, out));
-                let query = query.ok_or("zetMetricQueryCreate failed")?;
-                let event = pools[1]
-                    .non_null()
-                    .and_then(|pool| super::contexts::event_in(next, pool, index));
-                let Some(event) = event else {
-                    next.zetMetricQueryDestroy(query);
-                    return Err("no event can be made".into());
-                };
-                self.probes.push(Arc::new(Probe { next, bank, query, event }));
-            }
-        }
-        Ok(())
-    }
-
-    /// A launch that gets no row is counted as unmeasured by the reader.
-    fn record(&mut self, query: Handle, label: LabelId) -> Option<()> {
-        let mut size = 0;
-        // SAFETY: the query is ours and has ended, and the buffer has room for `size`.
-        let raw = unsafe {
-            let result = self.next.zetMetricQueryGetData(query, &mut size, std::ptr::null_mut());
-            accepted("zetMetricQueryGetData", result)?;
-            let mut raw = vec![0_u8; size as usize];
-            ok(self.next.zetMetricQueryGetData(query, &mut size, raw.as_mut_ptr().cast()))?;
-            raw.truncate(size as usize);
-            raw
-        };
-        let (tiles, _) = self.group.decode(&raw).ok().filter(|(_, has_gaps)| !has_gaps)?;
-        let end = clock::coarse_now();
-        for (set, reports) in tiles {
-            for values in reports {
-                record_counters(&Row::Sample(Sample {
-                    set,
-                    label,
-                    end,
-                    values,
-                    ..Sample::default()
-                }));
-            }
-        }
-        Some(())
-    }
-
-    fn destroy(self) {
-        // SAFETY: all of these are ours, and each goes before what it was made from.
-        unsafe {
-            for probe in &self.probes {
-                self.next.zetMetricQueryDestroy(probe.query);
-                self.next.zeEventDestroy(probe.event);
-            }
-            for &[queries, events] in &self.pools {
-                self.next.zetMetricQueryPoolDestroy(queries);
-                events.non_null().map(|events| self.next.zeEventPoolDestroy(events));
-            }
-        }
-    }
-}
-
 #[inline]
 pub(crate) fn collect(timing: &Timing) -> Harvest {
     let harvest = are_on().then(|| lock(timing)).flatten().map(|mut state| Harvest {
@@ -339,9 +158,8 @@ pub fn give_way() {
             if !std::mem::replace(&mut state.queries.have_given_way, true) {
                 complain(GAVE_WAY);
             }
-            let is_idle = |bank: &mut Bank| bank.probes.iter().all(|it| Arc::strong_count(it) == 1);
             let banks = state.queries.banks.values_mut();
-            banks.filter_map(|bank| bank.take_if(is_idle)).for_each(Bank::destroy);
+            banks.filter_map(|bank| bank.take_if(|bank| bank.is_idle())).for_each(Bank::destroy);
         });
     }
 }
@@ -366,7 +184,8 @@ unsafe fn enter_runs(target: Handle, count: u32, lists: *const Handle) -> Option
     with_state(|state, _| {
         state.queue_ids.get(&target)?;
         // SAFETY: the queue is valid, so the driver is about to read the array too.
-        let lists = unsafe { slice(lists, count) }.iter().filter_map(|list| state.lists.get(list));
+        let lists =
+            unsafe { elements(lists, count) }.iter().filter_map(|list| state.lists.get(list));
         let all = Vec::from_iter(lists.flat_map(|list| list.recording.probes.iter().cloned()));
         let enter = |placed: Placed| {
             let event = placed.probe.event;
@@ -403,77 +222,4 @@ fn conclude_runs(target: Handle, events: &[Handle], is_accepted: bool) {
         timing.expect_work();
         Some(())
     });
-}
-
-/// A regular list of an NPU. On an immediate one each append waits for the one before, so the end
-/// of a query would block the caller.
-fn graph_list(state: &State, list: Handle) -> Option<Traits> {
-    state
-        .lists
-        .get(&list)
-        .filter(|it| it.queue.is_none() && !it.traits.can_stamp)
-        .map(|it| it.traits)
-}
-
-/// An NPU's mutable command has its index as its id, so its query has to begin before that is taken.
-pub fn taking_id(list: Handle) {
-    if are_on() {
-        with_state(|state, _| {
-            let traits = graph_list(state, list)?;
-            state.recording(list)?.early_probe.is_none().then_some(())?;
-            let probe = state.take_probe(traits, true)?;
-            probe.begin(list, traits, (0, std::ptr::null()))?;
-            let recording = state.recording(list)?;
-            (recording.early_probe, recording.is_drained) = (Some(probe), true);
-            Some(())
-        });
-    }
-}
-
-/// Ends a query that no graph has followed.
-pub fn closing(list: Handle) {
-    let take = |state: &mut State, _| {
-        graph_list(state, list).zip(state.recording(list)?.early_probe.take())
-    };
-    if let Some((traits, probe)) = are_on().then(|| with_state(take)).flatten() {
-        probe.end(list, traits, None);
-    }
-}
-
-/// Around the append of an inference. `call` takes the event to signal.
-pub fn inference(
-    list: Handle,
-    graph: Handle,
-    event: Handle,
-    waits: (u32, *const Handle),
-    call: impl Fn(u64) -> u64,
-) -> u64 {
-    let begin = |state: &mut State, _| {
-        let traits = graph_list(state, list)?;
-        let recording = state.recording(list)?;
-        let has_id = recording.next_id.take().is_some();
-        // An early query is no use if another command or a wait lies within it.
-        let is_alone = std::mem::take(&mut recording.is_drained) && waits.0 == 0;
-        if let Some(probe) = recording.early_probe.take() {
-            return Some((probe, traits, is_alone));
-        }
-        let probe = (!has_id).then(|| state.take_probe(traits, true))??;
-        probe.begin(list, traits, waits).map(|()| (probe, traits, true))
-    };
-    let Some((probe, traits, is_alone)) = are_on().then(|| with_state(begin)).flatten() else {
-        return call(event.0 as u64);
-    };
-    let result = call(0);
-    let is_wanted = |&label: &LabelId| {
-        Session::existing().is_some_and(|it| !it.timing.selector.is_never_timed(Api::Npu, label))
-    };
-    let label = npu::graphs::label(graph).filter(|_| is_alone && succeeded(result));
-    probe.end(list, traits, label.filter(is_wanted));
-    // The program's event comes last, since it may destroy the list as soon as that is set.
-    match event.non_null().filter(|_| succeeded(result)) {
-        Some(event) => {
-            bridge(probe.next, list, Traits { is_in_order: true, ..traits }, event).into()
-        }
-        None => result,
-    }
 }

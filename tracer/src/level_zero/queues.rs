@@ -8,9 +8,10 @@ use std::sync::Arc;
 use xputrace_format::QueueId;
 
 use super::signals::Signal;
-use super::{State, devices, succeeded, with_state};
+use super::{State, devices, with_state};
 use crate::guard::guarded;
 use crate::timing::Timing;
+use crate::ze::succeeded;
 use crate::{Dispatch, Handle};
 
 /// Command queues and immediate lists. One outlives its handle while it has signals.

@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::State;
 use super::contexts::Slots;
 use super::lists::Engine;
 use super::stamps::{self, Reading, Stamps};
-use super::{State, ok};
+use crate::ze::ok;
 use crate::{Dispatch, Handle};
 
 /// Bounds our share of the driver's memory when a program runs far ahead of its device.

@@ -5,11 +5,12 @@
 
 use xputrace_format::{QueueId, UntimedReason};
 
+use super::State;
 use super::events::Stamping;
 use super::queues::Mark;
 use super::saves::SaveId;
 use super::stamps::{self, Execution, Reading};
-use super::{State, ok};
+use crate::ze::ok;
 use crate::{Dispatch, Handle};
 
 /// How many unfinished signals of a queue are looked past.

@@ -16,12 +16,14 @@ use super::queues::Submitting;
 use super::saves::Delivery;
 use super::signals::Key;
 use super::stamps::Execution;
-use super::{State, slice, succeeded, update, with_state};
+use super::{State, update, with_state};
+use crate::arrays::elements;
 use crate::calls::Context;
 use crate::control::selection::Fate;
 use crate::guard::{guarded, is_broken};
 use crate::recorder::{Call, record_device, record_device_inline};
 use crate::timing::Timing;
+use crate::ze::succeeded;
 use crate::{Dispatch, Handle};
 
 pub(super) struct Submission {
@@ -197,7 +199,7 @@ impl Execute {
     ) -> Option<(Submission, Option<Vec<Handle>>)> {
         let queue = *state.queue_ids.get(&self.target).filter(|_| !is_broken())?;
         // SAFETY: the queue is valid, so the driver is about to read the array too.
-        let given = unsafe { slice(self.lists, self.count) };
+        let given = unsafe { elements(self.lists, self.count) };
         let (mut submission, mut lists) = (state.begin(self.context, timing, queue)?, Vec::new());
         for &handle in given {
             let handle = may_inject.then(|| state.idle_twin(handle)).flatten().unwrap_or(handle);

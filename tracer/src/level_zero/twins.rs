@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::State;
 use super::appends::bridge;
 use super::lists::{List, Recording, Step, Traits};
 use super::saves::MAX_IN_FLIGHT;
-use super::{State, ok};
+use crate::arrays::elements;
+use crate::ze::ok;
 use crate::{Dispatch, Handle};
 
 /// The commands that can be recorded again. Addresses are the program's.
@@ -27,7 +29,7 @@ pub enum Operation {
 impl Operation {
     pub unsafe fn fill(to: usize, pattern: usize, pattern_bytes: u64, bytes: u64) -> Self {
         // SAFETY: the driver has accepted the pattern.
-        let pattern = unsafe { super::slice(pattern as *const u8, pattern_bytes as u32) };
+        let pattern = unsafe { elements(pattern as *const u8, pattern_bytes as u32) };
         Self::Fill { to, pattern: pattern.to_vec(), bytes }
     }
 }

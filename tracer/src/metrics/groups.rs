@@ -1,43 +1,17 @@
 //! A device's metric groups, and the values in their raw data.
 
-use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use xputrace_format::counters::{Counter, CounterSet, Group, Kind, Source};
 use xputrace_format::{CounterSetId, DeviceId};
 use ze_sys::*;
 
-use crate::level_zero::devices::text;
-use crate::level_zero::ok;
+use crate::arrays::text;
+use crate::ze::{blank, filled, handles};
 use crate::{Dispatch, Handle, settings};
 
 /// What `--metrics-per-kernel` measures if no group is named. Failing that, it takes the first.
 const DEFAULT_GROUP: &str = "ComputeBasic";
-
-/// Makes a call that counts handles, and then lists them.
-pub(super) fn handles(call: impl Fn(*mut u32, *mut Handle) -> u32) -> Vec<Handle> {
-    let mut count = 0;
-    let list = ok(call(&mut count, null_mut())).filter(|()| count > 0).and_then(|()| {
-        let mut handles = vec![Handle::NULL; count as usize];
-        ok(call(&mut count, handles.as_mut_ptr()))?;
-        handles.truncate(count as usize);
-        Some(handles)
-    });
-    list.unwrap_or_default()
-}
-
-/// Has a call fill `blank`, a struct of the type that it expects.
-pub(super) fn filled<T>(mut blank: T, call: impl FnOnce(*mut c_void) -> u32) -> Option<T> {
-    ok(call((&raw mut blank).cast())).map(|()| blank)
-}
-
-/// A struct with only its `stype` set.
-macro_rules! blank {
-    ($type:ident, $stype:ident) => {
-        $type { stype: $stype, ..Default::default() }
-    };
-}
-pub(super) use blank;
 
 /// Without their counters. The driver must have vouched for `device`.
 pub(super) fn list(next: &Dispatch, device: Handle) -> Vec<(Handle, Group)> {

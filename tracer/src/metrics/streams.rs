@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use xputrace_format::counters::{Row, Sample, Source};
 use ze_sys::*;
 
-use super::groups::{Measured, blank, checked};
+use super::groups::{Measured, checked};
 use crate::control::PauseWatch;
 use crate::level_zero::devices::{self, Identity};
-use crate::level_zero::make;
 use crate::os::clock;
 use crate::recorder::record_counters;
+use crate::ze::{blank, make};
 use crate::{Dispatch, Handle, settings};
 
 const DEFAULT_PERIOD: Duration = Duration::from_millis(10);

@@ -7,10 +7,11 @@ use xputrace_format::counters::{MetricDevice, Survey};
 use xputrace_format::settings::nearest;
 use ze_sys::*;
 
-use super::groups::{self, blank, checked, filled, handles};
+use super::groups::{self, checked};
 use super::{CHECK_JOB, ENABLING_VARIABLE, START_LIMIT, start_helper};
-use crate::level_zero::devices::text;
+use crate::arrays::text;
 use crate::os::{helper, process};
+use crate::ze::{blank, filled, handles};
 use crate::{Dispatch, Handle, calls, settings};
 
 const INTEL: u32 = 0x8086;
@@ -25,8 +26,8 @@ pub(super) fn check(next: &Dispatch) -> Result<Survey, String> {
     if std::env::var_os(ENABLING_VARIABLE).is_some_and(|value| value != "1") {
         return Err(format!("{ENABLING_VARIABLE} is set, and not to 1; unset it"));
     }
-    let answer =
-        start_helper(CHECK_JOB).and_then(|helper| Ok(serde_json::from_slice(&helper.answer()?)?));
+    let answer = start_helper(CHECK_JOB)
+        .and_then(|helper| Ok(serde_json::from_slice(&helper.answer(super::ANSWER_LIMIT)?)?));
     let survey: Survey = answer.map_err(|error| format!("cannot check that they work: {error}"))?;
     if let Some(failure) = &survey.failure {
         return Err(survey.explain(failure));

@@ -13,11 +13,10 @@ use xputrace_format::counters::{Card, CounterSet, Source};
 use ze_sys::*;
 
 use self::sensors::Sensor;
-use super::groups::{blank, filled, handles};
 use super::{START_LIMIT, answer, survey};
-use crate::level_zero::devices::text;
-use crate::level_zero::ok;
+use crate::arrays::text;
 use crate::os::{helper, process};
+use crate::ze::{blank, filled, handles, ok};
 use crate::{Dispatch, Handle, stack};
 
 /// The helper's first line: a set for each card, or why there is none.

@@ -9,8 +9,8 @@ use super::stamps::{Pair, Supply};
 use super::{State, graphs, if_used, twins, with_state};
 use crate::calls::Context;
 use crate::control::selection::may_time;
-use crate::level_zero::{ok, succeeded};
 use crate::timing::Timing;
+use crate::ze::{ok, succeeded};
 use crate::{Dispatch, Handle, note_problem};
 
 /// The arguments that we may change, as their registers hold them.

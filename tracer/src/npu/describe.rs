@@ -7,10 +7,10 @@ use xputrace_format::npu::{Argument, Graph, Origin};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 use ze_sys::npu::*;
 
+use crate::arrays::text;
 use crate::capture::read_pieces;
-pub(super) use crate::level_zero::devices::text;
-use crate::level_zero::ok;
 use crate::os::memory::read_checked;
+use crate::ze::ok;
 use crate::{Dispatch, Handle};
 
 /// With these limits a graph's note fits in one record, however much of it has to be escaped.

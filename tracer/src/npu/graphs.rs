@@ -12,10 +12,10 @@ use ze_sys::npu::{FORMAT_BLOB, GraphDesc, GraphDesc2};
 use super::twins::{self, Twin};
 use super::{IS_USED, State, describe, layers, with_state};
 use crate::guard::guarded;
-use crate::level_zero::succeeded;
 use crate::os::clock;
 use crate::os::memory::read_checked;
 use crate::recorder::record_note;
+use crate::ze::succeeded;
 use crate::{Dispatch, Handle, capture};
 
 pub(super) struct Graph {

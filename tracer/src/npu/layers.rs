@@ -12,13 +12,13 @@ use xputrace_format::npu::{Part, PartKind};
 use xputrace_format::{Command, DeviceRecord};
 use ze_sys::npu::*;
 
-use super::describe::text;
 use super::{State, with_state};
-use crate::level_zero::{make, ok};
+use crate::arrays::text;
 use crate::recorder::record_device;
 use crate::session::Session;
 use crate::sync::Lock;
 use crate::timing::Timing;
+use crate::ze::{make, ok};
 use crate::{Dispatch, Handle, note_problem};
 
 /// Where an appended graph leaves its times.

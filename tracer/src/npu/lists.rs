@@ -9,8 +9,8 @@ use ze_sys::*;
 use super::runs::SiteId;
 use super::stamps::Pair;
 use super::{IS_USED, State, if_used, with_state};
-use crate::level_zero::{self, ok, succeeded};
-use crate::{Dispatch, Handle};
+use crate::ze::{ok, succeeded};
+use crate::{Dispatch, Handle, level_zero};
 
 pub(super) struct List {
     pub next: &'static Dispatch,

@@ -16,13 +16,14 @@ use super::layers::{Profile, Reading, Readings};
 use super::stamps::Pair;
 use super::{State, holding, if_used, is_used, with_state};
 use crate::Handle;
+use crate::arrays::elements;
 use crate::calls::Context;
 use crate::control::selection::Fate;
-use crate::level_zero::{slice, succeeded};
 use crate::os::clock;
 use crate::recorder::record_device;
 use crate::session::Session;
 use crate::timing::{Harvest, Timing};
+use crate::ze::succeeded;
 
 /// Beyond this, the oldest run whose end nothing has shown is given up.
 const MAX_PENDING: usize = 1 << 16;
@@ -113,7 +114,7 @@ pub unsafe fn execute(
     let begin = |state: &mut State, _| {
         let mut runs = Vec::new();
         // SAFETY: the driver is about to read the same array, unless it refuses the queue.
-        for list in unsafe { slice(lists, if queue == Handle::NULL { 0 } else { count }) } {
+        for list in unsafe { elements(lists, if queue == Handle::NULL { 0 } else { count }) } {
             for index in 0..state.lists.get(list).map_or(0, |list| list.sites.len()) {
                 let site = state.lists[list].sites[index];
                 runs.extend(state.begin(context, site, [queue, fence]));

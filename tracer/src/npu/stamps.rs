@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use xputrace_format::DeviceTicks;
 use ze_sys::{ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, ze_host_mem_alloc_desc_t};
 
-use crate::level_zero::ok;
+use crate::ze::ok;
 use crate::{Dispatch, Handle};
 
 const BLOCK_BYTES: usize = 4096;

@@ -9,11 +9,11 @@ use xputrace_format::record::Tag;
 use ze_sys::npu::{GRAPH_EXTENSION, PROFILING_EXTENSION, version};
 use ze_sys::ze_driver_extension_properties_t;
 
-use super::describe::text;
 use super::{twins, with_state};
+use crate::arrays::text;
 use crate::calls::FUNCTION_COUNT;
-use crate::level_zero::ok;
 use crate::recorder::{Call, record_note};
+use crate::ze::ok;
 use crate::{Dispatch, Handle};
 
 /// How many slots a copy has.

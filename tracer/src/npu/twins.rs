@@ -15,7 +15,7 @@ use super::layers::Profile;
 use super::{State, describe, with_state};
 use crate::control::selection::may_time;
 use crate::guard::guarded;
-use crate::level_zero::succeeded;
+use crate::ze::succeeded;
 use crate::{Dispatch, Handle, capture, note_problem};
 
 pub(super) struct Twin {

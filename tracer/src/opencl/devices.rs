@@ -8,7 +8,8 @@ use opencl_sys::*;
 use xputrace_format::DeviceId;
 use xputrace_format::note::{Device, Loader, Note};
 
-use super::{Query, ask, ask_bytes, gaps, returned};
+use super::{Query, ask, ask_bytes, gaps};
+use crate::arrays::returned;
 use crate::guard::guarded;
 use crate::recorder::record_note;
 use crate::session::Session;

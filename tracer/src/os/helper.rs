@@ -20,6 +20,8 @@ use super::files::{identity, limit, out_of_the_way};
 use super::modules::{self, Module};
 use super::threads::with_signals_blocked;
 
+pub const NO_ANSWER: &str = "the driver gave no answer in time";
+
 /// It answers with lines, and ends when the socket to it is closed.
 pub struct Helper {
     /// Never closed unless it is known to be still ours.
@@ -36,7 +38,7 @@ pub fn module_path(is_wanted: impl Fn(&Module) -> bool) -> Option<PathBuf> {
 }
 
 impl Helper {
-    pub fn start(job: &OsStr, patience: Duration) -> io::Result<Self> {
+    pub fn start(job: &OsStr) -> io::Result<Self> {
         let find = |is_wanted: &dyn Fn(&Module) -> bool| {
             module_path(is_wanted).ok_or_else(|| io::Error::from(io::ErrorKind::NotFound))
         };
@@ -60,7 +62,6 @@ impl Helper {
         let variables = inherited.chain(own.clone()).map(|it| [it.0, it.1].join(OsStr::new("=")));
 
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(patience))?;
         let [ours, theirs] = [ours, theirs].map(|end| out_of_the_way(OwnedFd::from(end).into()));
         let arguments = c_strings([linker, find(&|module| module.is_ours())?].map(OsString::from))?;
         run_detached(arguments, c_strings(variables)?, theirs.as_raw_fd())?;
@@ -74,14 +75,18 @@ impl Helper {
         }
     }
 
-    pub fn ask(&self) -> io::Result<Vec<u8>> {
+    pub fn ask(&self, patience: Duration) -> io::Result<Vec<u8>> {
         let socket = self.socket()?.as_raw_fd();
         // SAFETY: the buffer is valid to read. A failure shows when the answer is read.
         unsafe { libc::send(socket, c"?".as_ptr().cast(), 1, libc::MSG_NOSIGNAL) };
-        self.answer()
+        self.answer(patience)
     }
 
-    pub fn answer(&self) -> io::Result<Vec<u8>> {
+    pub fn answer(&self, patience: Duration) -> io::Result<Vec<u8>> {
+        // SAFETY: the socket is ours, and this view of it is never dropped.
+        let view =
+            ManuallyDrop::new(unsafe { UnixStream::from_raw_fd(self.socket()?.as_raw_fd()) });
+        view.set_read_timeout(Some(patience))?;
         let (mut line, mut piece) = (Vec::new(), [0; 4096]);
         while line.last() != Some(&b'\n') {
             match self.socket()?.read(&mut piece) {
@@ -89,7 +94,7 @@ impl Helper {
                 Ok(length) => line.extend(&piece[..length]),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    return Err(io::Error::other("the driver gave no answer in time"));
+                    return Err(io::Error::other(NO_ANSWER));
                 }
                 Err(error) => return Err(error),
             }

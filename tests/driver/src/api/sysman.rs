@@ -1,6 +1,7 @@
 //! System management. It shares the core handles.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use ze_sys::*;
 
@@ -86,6 +87,10 @@ entry_points!(
     }
 
     fn zesMemoryGetState(module: Handle<MemoryModule>, state: Out<zes_mem_state_t>) -> Status {
+        static READINGS: AtomicU64 = AtomicU64::new(0);
+        if config().sensors.hang_after.is_some_and(|most| READINGS.fetch_add(1, Relaxed) >= most) {
+            std::thread::sleep(Duration::MAX);
+        }
         let index = module.get()?.device_index;
         let held = Allocation::live(|owner| {
             owner.device.as_ref().is_some_and(|device| device.index == index)

@@ -128,6 +128,28 @@ fn diff_compares_no_energy_with_a_run_that_paused() {
 }
 
 #[test]
+fn a_hung_sensor_lets_the_program_exit_and_its_energy_is_marked_as_partial() {
+    let sandbox = Sandbox::new();
+    // Starting takes two readings. So the first hangs at exit, and the second long before.
+    let [at_exit, earlier] = [("2", "1h"), ("4", "1ms")].map(|(readings, period)| {
+        let hang = ("ZE_SOFTWARE_HANG_AFTER", readings);
+        let variables = [SYSMAN, hang, ("XPUTRACE_COUNTER_PERIOD", period)];
+        let (output, trace) = scenario(&sandbox, "work", &variables).trace();
+        // If the exit waited for the helper's own limit, the reason would be that it ended.
+        assert!(output.stderr.contains("early: the driver gave no answer"), "{}", output.stderr);
+        trace
+    });
+    let counters = [&at_exit, &earlier].map(|it| it.summary_with_warnings()["counters"].clone());
+    assert_eq!(counters.each_ref().map(|it| &it["energy_unread"]), [1, 1]);
+    assert_eq!(counters.each_ref().map(|it| it["energy_joules"].is_number()), [false, true]);
+
+    let whole = scenario(&sandbox, "work", &[SYSMAN]).trace().1;
+    let mut diff = sandbox.xputrace();
+    let text = diff.args(["diff", "--all"]).args([whole.path(), earlier.path()]).run().stdout;
+    assert!(text.contains(": power") && !text.contains("nergy"), "{text}");
+}
+
+#[test]
 fn a_layer_gets_sensors_and_says_why_it_gets_no_metrics() {
     let sandbox = Sandbox::new();
     let mut record = with(sandbox.xputrace(), &[SYSMAN, BY_TIME]);

@@ -4,7 +4,7 @@ use xputrace_format::counters::{Counter, ENERGY, GPU_FREQUENCY, Kind, THROTTLED}
 use ze_sys::*;
 
 use super::rising::{MAX_ENGINES, Rising};
-use crate::metrics::groups::{blank, filled, handles};
+use crate::ze::{blank, filled, handles};
 use crate::{Dispatch, Handle};
 
 /// No card takes more, so a counter that seems to rise faster has been reset.
