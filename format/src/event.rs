@@ -140,6 +140,12 @@ impl EventBatch {
         })
     }
 
+    /// If the row is a call's, this is its function. It is faster than [`get`](Self::get).
+    #[inline]
+    pub fn function(&self, index: usize) -> FunctionId {
+        FunctionId(self.table.shape(index).id)
+    }
+
     #[inline]
     pub fn range(&self, index: usize) -> Option<RangeRow> {
         let (shape, row) = self.table.row(index);

@@ -90,6 +90,11 @@ impl Table {
     }
 
     #[inline]
+    pub fn shape(&self, index: usize) -> &Shape {
+        &self.shapes[self.rows[index].0 as usize]
+    }
+
+    #[inline]
     pub fn row(&self, index: usize) -> (&Shape, &[u64]) {
         let (shape, start) = self.rows[index];
         let shape = &self.shapes[shape as usize];

@@ -133,7 +133,10 @@ impl Batch<'_> {
         &self,
         wanted: impl Fn(FunctionId) -> bool,
     ) -> impl Iterator<Item = HostCall<'_>> {
-        let is_call = move |&row: &usize| matches!(self.events.get(row), Some(Event::Call(call)) if wanted(call.function));
+        let is_call = move |&row: &usize| {
+            wanted(self.events.function(row))
+                && matches!(self.events.get(row), Some(Event::Call(_)))
+        };
         (0..self.events.rows()).filter(is_call).filter_map(|row| match self.event(row)? {
             HostEvent::Call(call) => Some(call),
             _ => None,

@@ -70,7 +70,14 @@ impl<T> InSequence<T> {
             self.next = sequence.saturating_add(1);
             return Some(item);
         }
-        match self.waiting.range_mut(..=sequence).next_back() {
+        // Most continue the last run, which is found without a search.
+        let before = match self.waiting.last_entry().filter(|last| *last.key() <= sequence) {
+            Some(last) => Some((*last.key(), last.into_mut())),
+            None => {
+                self.waiting.range_mut(..=sequence).next_back().map(|(&first, run)| (first, run))
+            }
+        };
+        match before {
             Some((first, run)) if sequence - first < run.len() as u64 => return Some(item),
             Some((first, run)) if sequence - first == run.len() as u64 => run.push(item),
             _ => _ = self.waiting.insert(sequence, vec![item]),

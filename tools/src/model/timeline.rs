@@ -1,5 +1,5 @@
 //! A trace as named tracks, with slices, counters and flows. A file format only has to spell each
-//! [`Item`]. To show something new, write a source that draws on a [`Canvas`], and list it in
+//! slice and [`Item`]. To show something new, write a source that draws on a [`Canvas`], and list it in
 //! [`SOURCES`].
 
 mod calls;
@@ -22,8 +22,8 @@ mod size;
 
 use std::io;
 
-pub use canvas::{Canvas, Place};
-pub use item::{Detail, Encoder, Encoding, Extent, Item, Phase, Slice, Track, TrackKind};
+pub use canvas::Canvas;
+pub use item::{Detail, Encoder, Encoding, Extent, Item, Phase, Place, Slice, Track, TrackKind};
 
 use super::{Process, Selection, Time, Trace};
 use ids::Ids;

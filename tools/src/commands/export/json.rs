@@ -6,7 +6,7 @@ use xputrace_format::{Argument, Value};
 
 use crate::model::looks::{Ending, Spell};
 use crate::model::timeline::{
-    Detail, Encoder, Encoding, Excess, Extent, Item, Phase, Timeline, Track, TrackKind,
+    Detail, Encoder, Encoding, Excess, Extent, Item, Phase, Place, Timeline, Track, TrackKind,
 };
 use crate::model::{HostCall, Time};
 use crate::text::{Lossless, More, Shown};
@@ -70,6 +70,26 @@ impl Encoder for JsonEncoder {
         Out(look).value(value).raw(",");
     }
 
+    fn slice(
+        &mut self,
+        Place { track, time: start }: Place,
+        extent: Extent,
+        look: &[u8],
+        details: &[Detail],
+        out: &mut Vec<u8>,
+    ) {
+        let out = &mut Out(out);
+        match extent {
+            Extent::Nanos(nanos) => {
+                self.open(out, r#""X""#, track).time(start).raw(r#","dur":"#).micros(nanos)
+            }
+            Extent::Open => self.open(out, r#""B""#, track).time(start),
+            Extent::Instant => self.open(out, r#""i","s":"t""#, track).time(start),
+        };
+        out.0.extend_from_slice(look);
+        out.details(details).close("}}");
+    }
+
     fn encode(&mut self, item: Item, out: &mut Vec<u8>) {
         let out = &mut Out(out);
         match item {
@@ -79,17 +99,6 @@ impl Encoder for JsonEncoder {
             Item::Track { kind: TrackKind::Counter { .. }, .. } => {}
             Item::Track { track, full_name, .. } => {
                 self.open(out, r#""M""#, track).metadata("thread_name", full_name);
-            }
-            Item::Slice { track, start, extent, look, details } => {
-                match extent {
-                    Extent::Nanos(nanos) => {
-                        self.open(out, r#""X""#, track).time(start).raw(r#","dur":"#).micros(nanos)
-                    }
-                    Extent::Open => self.open(out, r#""B""#, track).time(start),
-                    Extent::Instant => self.open(out, r#""i","s":"t""#, track).time(start),
-                };
-                out.0.extend_from_slice(look);
-                out.details(details).close("}}");
             }
             Item::Counter { track, full_name, unit, time, value } => {
                 out.raw(",\n{\"ph\":\"C\",\"pid\":").integer(track.pid).time(time);

@@ -12,12 +12,12 @@ use xputrace_format::Value;
 
 use crate::model::Time;
 use crate::model::timeline::{
-    Detail, Encoder, Encoding, Excess, Extent, Item, Phase, Timeline, Track, TrackKind,
+    Detail, Encoder, Encoding, Excess, Extent, Item, Phase, Place, Timeline, Track, TrackKind,
 };
 use crate::text::{Lossless, More, Shown};
 use clocks::Axis;
 use messages::*;
-use wire::Wire;
+use wire::{Rising, Wire};
 
 /// The numbers of the fields that [`Wire`] writes.
 mod field {
@@ -57,10 +57,10 @@ mod field {
     pub const STRING_IID: u32 = 17;
 }
 
-const SLICE_BEGIN: u64 = 1;
-const SLICE_END: u64 = 2;
-const INSTANT: u64 = 3;
-const COUNTER: u64 = 4;
+const SLICE_BEGIN: u8 = 1;
+const SLICE_END: u8 = 2;
+const INSTANT: u8 = 3;
+const COUNTER: u8 = 4;
 
 const MAX_SIGNED: u64 = i64::MAX as u64;
 
@@ -98,6 +98,7 @@ impl Encoding for Axis {
 
 struct Packets {
     axis: Axis,
+    timestamps: Rising,
     sequence: u32,
     has_begun: bool,
     /// A brief encoder's events are all on one, and need not name it.
@@ -234,6 +235,7 @@ impl Packets {
         let sequence = if lasting { LASTING_SEQUENCE } else { BRIEF_SEQUENCE };
         Self {
             axis,
+            timestamps: Rising::new(field::TIMESTAMP),
             sequence,
             has_begun: false,
             default_track: None,
@@ -267,22 +269,21 @@ impl Packets {
     }
 
     #[inline(always)]
-    fn event(&self, track: Track, time: Time, out: &mut Vec<u8>, fill: impl FnOnce(&mut Wire)) {
+    fn event(&mut self, track: Track, time: Time, out: &mut Vec<u8>, fill: impl FnOnce(&mut Wire)) {
         let wire = &mut Wire(out);
-        let packet = wire.open(field::PACKET);
-        wire.number(field::TIMESTAMP, self.axis.timestamp(time));
-        wire.small_number(field::SEQUENCE, self.sequence as u8);
-        let event = wire.open(field::TRACK_EVENT);
+        let [packet, event] = wire
+            .open_two([field::PACKET, field::TRACK_EVENT], (field::SEQUENCE, self.sequence as u8));
         if self.default_track != Some(track) {
             wire.number(field::TRACK_UUID, track.tid.into());
         }
         fill(wire);
-        wire.close(event).close(packet);
+        self.timestamps.put(self.axis.timestamp(time), wire.close(event));
+        wire.close(packet);
     }
 
     #[inline(always)]
-    fn end(&self, track: Track, time: Time, out: &mut Vec<u8>) {
-        self.event(track, time, out, |event| _ = event.number(field::TYPE, SLICE_END));
+    fn end(&mut self, track: Track, time: Time, out: &mut Vec<u8>) {
+        self.event(track, time, out, |event| _ = event.small_number(field::TYPE, SLICE_END));
     }
 
     /// A flow id on a slice can only make a chain, and would have to be known when the slice is
@@ -364,6 +365,42 @@ impl Encoder for Packets {
         });
     }
 
+    fn slice(
+        &mut self,
+        Place { track, time: start }: Place,
+        extent: Extent,
+        look: &[u8],
+        details: &[Detail],
+        out: &mut Vec<u8>,
+    ) {
+        self.begin(out);
+        self.flush(out);
+        if self.default_track.is_none() && self.sequence == BRIEF_SEQUENCE {
+            self.default_track = Some(track);
+            self.put_defaults(0, out);
+        }
+        let kind = if matches!(extent, Extent::Instant) { INSTANT } else { SLICE_BEGIN };
+        let begin =
+            |event: &mut Wire| event.small_number(field::TYPE, kind).0.extend_from_slice(look);
+        if details.is_empty() {
+            self.event(track, start, out, begin);
+        } else {
+            // What they intern must come before the event.
+            let mut spelled = std::mem::take(&mut self.details);
+            self.strings.details(field::DEBUG_ANNOTATION, details, &mut Wire(&mut spelled), out);
+            self.event(track, start, out, |event| {
+                begin(event);
+                event.0.append(&mut spelled);
+            });
+            self.details = spelled;
+        }
+        match extent {
+            Extent::Nanos(0) => self.held_end = Some((track, start)),
+            Extent::Nanos(nanos) => self.end(track, start.max(Time(0)).plus(nanos), out),
+            Extent::Open | Extent::Instant => {}
+        }
+    }
+
     fn encode(&mut self, item: Item, out: &mut Vec<u8>) {
         self.begin(out);
         if !matches!(item, Item::Flow { .. }) {
@@ -387,31 +424,8 @@ impl Encoder for Packets {
                 };
                 self.describe(descriptor, out);
             }
-            Item::Slice { track, start, extent, look, details } => {
-                if self.default_track.is_none() && self.sequence == BRIEF_SEQUENCE {
-                    self.default_track = Some(track);
-                    self.put_defaults(0, out);
-                }
-                self.details.clear();
-                if !details.is_empty() {
-                    let into = &mut Wire(&mut self.details);
-                    self.strings.details(field::DEBUG_ANNOTATION, details, into, out);
-                }
-                let kind = if matches!(extent, Extent::Instant) { INSTANT } else { SLICE_BEGIN };
-                self.event(track, start, out, |event| {
-                    event.small_number(field::TYPE, kind as u8).0.extend_from_slice(look);
-                    if !details.is_empty() {
-                        event.0.extend_from_slice(&self.details);
-                    }
-                });
-                match extent {
-                    Extent::Nanos(0) => self.held_end = Some((track, start)),
-                    Extent::Nanos(nanos) => self.end(track, start.max(Time(0)).plus(nanos), out),
-                    Extent::Open | Extent::Instant => {}
-                }
-            }
             Item::Counter { track, time, value, .. } => self.event(track, time, out, |event| {
-                event.number(field::TYPE, COUNTER);
+                event.small_number(field::TYPE, COUNTER);
                 match value as i64 {
                     whole if whole as f64 == value => {
                         event.number(field::COUNTER_VALUE, whole as u64)

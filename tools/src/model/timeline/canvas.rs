@@ -8,19 +8,12 @@ use rustc_hash::FxHashMap;
 use xputrace_format::{DeviceId, ThreadId};
 
 use super::item::Pen;
-use super::{Detail, Encoding, Extent, Ids, Item, Output, Phase, Slice, Track, TrackKind};
+use super::{Detail, Encoding, Extent, Ids, Item, Output, Phase, Place, Slice, Track, TrackKind};
 use crate::model::{Process, Selection, Time};
 
 const PIECE_BYTES: usize = 1 << 20;
 /// Siblings of one order get this many ids at a time, since JSON's viewers sort tracks by id.
 const IDS_AT_ONCE: u32 = 16;
-
-/// An instant within a slice that is on the timeline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub track: Track,
-    pub time: Time,
-}
 
 pub struct Canvas<'a> {
     pub process: &'a Process,
@@ -158,7 +151,7 @@ impl<'a> Canvas<'a> {
         details: &[Detail],
     ) -> Option<Place> {
         let place = self.make_room(track, start, extent)?;
-        self.pen.put(Item::Slice { track, start, extent, look, details });
+        self.pen.slice_with_look(place, extent, look, details);
         Some(place)
     }
 

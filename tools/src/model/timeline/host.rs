@@ -7,7 +7,7 @@ use xputrace_format::{Argument, HostTicks, ModuleId, ThreadId, Value};
 
 use super::item::Pen;
 use super::links::Linked;
-use super::{Detail, Extent, Item, Slice, Track, ranges};
+use super::{Detail, Extent, Place, Slice, Track, ranges};
 use crate::model::looks::{Ending, Looks, Spell};
 use crate::model::ranges::{Range, RangeEnd};
 use crate::model::{Batch, HostCall, HostEvent, Process, Selection, Time};
@@ -152,8 +152,12 @@ impl<'b> Painter<'b> {
         if let Some(modules) = self.builds.get(&call.stored.start) {
             super::facts::describe_builds(self.process, modules, &mut self.details);
         }
-        let details = &self.details;
-        self.pen.put(Item::Slice { track, start, extent, look: &look.spelled, details });
+        self.pen.slice_with_look(
+            Place { track, time: start },
+            extent,
+            &look.spelled,
+            &self.details,
+        );
         self.linked.add(look.role, call, &look.details);
         if let Some(name) = &look.failure {
             let (category, extent) = ("failure", Extent::Instant);

@@ -11,6 +11,13 @@ pub struct Track {
     pub tid: u32,
 }
 
+/// An instant within a slice that is on the timeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub track: Track,
+    pub time: Time,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TrackKind {
     Thread,
@@ -60,7 +67,7 @@ pub enum Phase {
     Arrives,
 }
 
-/// A track is named before it is used, and after its parent.
+/// All but slices. A track is named before it is used, and after its parent.
 pub enum Item<'a> {
     Process {
         pid: u32,
@@ -76,15 +83,6 @@ pub enum Item<'a> {
         name: &'a str,
         /// With those of its ancestors, for a format whose tracks do not nest.
         full_name: &'a str,
-    },
-    Slice {
-        track: Track,
-        start: Time,
-        extent: Extent,
-        /// From [`Encoder::spell_name`].
-        look: &'a [u8],
-        /// Those that follow the look's.
-        details: &'a [Detail<'a>],
     },
     /// The value holds until the track's next.
     Counter {
@@ -127,6 +125,16 @@ pub trait Encoder {
     fn spell_key(&mut self, name: &str, key: &mut Vec<u8>, out: &mut Vec<u8>);
 
     fn spell_value(&mut self, key: &[u8], value: &Value, look: &mut Vec<u8>, out: &mut Vec<u8>);
+
+    /// `details` follow the look's. Nearly all items are slices, and this way stay in registers.
+    fn slice(
+        &mut self,
+        at: Place,
+        extent: Extent,
+        look: &[u8],
+        details: &[Detail],
+        out: &mut Vec<u8>,
+    );
 
     fn encode(&mut self, item: Item, out: &mut Vec<u8>);
 
@@ -178,8 +186,18 @@ impl Pen {
     pub fn slice(&mut self, Slice { track, category, name, start, extent, details }: Slice) {
         self.look.clear();
         self.encoder.spell_name(category, name, &mut self.look, &mut self.out);
-        let slice = Item::Slice { track, start, extent, look: &self.look, details };
-        self.encoder.encode(slice, &mut self.out);
+        self.encoder.slice(
+            Place { track, time: start },
+            extent,
+            &self.look,
+            details,
+            &mut self.out,
+        );
+    }
+
+    #[inline]
+    pub fn slice_with_look(&mut self, at: Place, extent: Extent, look: &[u8], details: &[Detail]) {
+        self.encoder.slice(at, extent, look, details, &mut self.out);
     }
 
     pub fn written(&self) -> usize {

@@ -7,6 +7,45 @@ const CONTINUES: u64 = 0x0080_8080_8080_8080;
 
 pub struct Wire<'a>(pub &'a mut Vec<u8>);
 
+/// A field whose high bits seldom change, as a time's, so that they are spelled only then.
+pub struct Rising {
+    field: u32,
+    high: u64,
+    /// The field for a number with those, whose low bits are zero.
+    spelled: u128,
+    size: usize,
+}
+
+impl Rising {
+    /// Three bytes of a number.
+    const LOW_BITS: u32 = 21;
+
+    /// The field is below 16.
+    pub fn new(field: u32) -> Self {
+        Self { field, high: u64::MAX, spelled: 0, size: 0 }
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, value: u64, into: &mut Wire) {
+        if value >> Self::LOW_BITS != self.high {
+            return self.put_with_new_high(value, into);
+        }
+        let low = spread(value % (1 << Self::LOW_BITS));
+        into.put((self.spelled | u128::from(low << 8)).to_le_bytes(), self.size);
+    }
+
+    #[cold]
+    fn put_with_new_high(&mut self, value: u64, into: &mut Wire) {
+        let start = into.0.len();
+        let own = &into.number(self.field, value).0[start..];
+        // A smaller number's length depends on its low bits.
+        if let high @ 1.. = value >> Self::LOW_BITS {
+            let all = own.iter().rfold(0, |all, &byte| all << 8 | u128::from(byte));
+            (self.high, self.spelled, self.size) = (high, all & !0x7f7f_7f00, own.len());
+        }
+    }
+}
+
 impl Wire<'_> {
     #[inline(always)]
     pub fn number(&mut self, field: u32, value: u64) -> &mut Self {
@@ -17,11 +56,6 @@ impl Wire<'_> {
             let (word, size) = varint(value);
             let both = u128::from(key) | u128::from(word) << (8 * key_size);
             self.put(both.to_le_bytes(), key_size + size)
-        } else if value < 1 << 63 {
-            // The calendar's times take nine bytes.
-            let low = spread(value % (1 << 56)) | CONTINUES << 8 | CONTINUES;
-            let all = u128::from(low) | u128::from(value >> 56) << 64;
-            self.put((u128::from(key) | all << (8 * key_size)).to_le_bytes(), key_size + 9)
         } else {
             encode_varint(value, self.put(key.to_le_bytes(), key_size).0);
             self
@@ -57,6 +91,18 @@ impl Wire<'_> {
     pub fn open(&mut self, field: u32) -> usize {
         let (key, key_size) = key(field, WireType::LengthDelimited);
         self.put(key.to_le_bytes(), key_size + 1).0.len()
+    }
+
+    /// Begins a message with a small number and another message in it, in one store. The fields are
+    /// below 16.
+    #[inline(always)]
+    pub fn open_two(&mut self, fields: [u32; 2], (field, value): (u32, u8)) -> [usize; 2] {
+        let [outer, inner] = fields.map(|field| key(field, WireType::LengthDelimited).0 as u8);
+        let end = self
+            .put([outer, 0, key(field, WireType::Varint).0 as u8, value, inner, 0, 0, 0], 6)
+            .0
+            .len();
+        [end - 4, end]
     }
 
     #[inline(always)]
@@ -99,7 +145,7 @@ fn varint(value: u64) -> (u64, usize) {
     (word | CONTINUES >> (64 - 8 * size), size)
 }
 
-/// Seven bits to each byte. Times take seven or so, and a loop over them is slow.
+/// Seven bits to each byte. Addresses take seven, and a loop over them is slow.
 #[inline(always)]
 fn spread(value: u64) -> u64 {
     let part = |word: u64, low: u64, shift: u32| word & low | (word & !low) << shift;
@@ -121,6 +167,13 @@ mod tests {
             for value in [1 << bits, (1 << bits) - 1, 0x9e37_79b9_7f4a_7c15 >> bits] {
                 Wire(&mut ours).number(bits + 1, value);
                 uint64::encode(bits + 1, &value, &mut theirs);
+            }
+        }
+        let mut times = Rising::new(8);
+        for bits in 0..64 {
+            for value in [0, 1, 127, 128, 0x1f_ffff, 0x20_0000, 3].map(|more| (1 << bits) + more) {
+                times.put(value, &mut Wire(&mut ours));
+                uint64::encode(8, &value, &mut theirs);
             }
         }
         for length in [0, 127, 128, 16_383, 16_384] {
