@@ -23,7 +23,7 @@ pub fn segments_folder(file: &Path) -> PathBuf {
     file.with_extension("segments")
 }
 
-/// The settings that leave something out.
+/// The settings that decide what a trace can lack.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Selection {
@@ -33,6 +33,8 @@ pub struct Selection {
     pub timed_one_in: Option<u32>,
     /// The flight recorder is on.
     pub has_segments: bool,
+    /// Transfers to the host are hashed, if there are any.
+    pub has_checksums: bool,
 }
 
 impl Selection {
@@ -54,6 +56,7 @@ impl Selection {
                 DeviceTiming::None => Some(0),
             },
             has_segments: settings.keep_time.is_some() || settings.keep_size.is_some(),
+            has_checksums: settings.checksums,
         }
     }
 

@@ -34,12 +34,6 @@ struct Known {
     binaries: HashMap<Binary, BinaryId>,
 }
 
-pub(crate) fn read_setting() {
-    if !crate::settings().stacks.0.is_empty() {
-        forks::watch();
-    }
-}
-
 /// The stack of the program's current call.
 #[cold]
 #[inline(never)]
@@ -63,8 +57,7 @@ impl CallStacks {
         if let Some(&id) = self.known.lock().by_addresses.get(&hash) {
             return Some(id);
         }
-        let located =
-            forks::postponing(|| addresses.iter().take(MAX_FRAMES).copied().map(locate).collect());
+        let located = addresses.iter().take(MAX_FRAMES).copied().map(locate).collect();
         let mut notes = Vec::new();
         let id = self.known.lock().add(hash, located, addresses.len() > MAX_FRAMES, &mut notes);
         self.is_full.fetch_or(id.is_none(), Relaxed);
@@ -118,7 +111,10 @@ fn locate(address: usize) -> (Option<Binary>, u64) {
     let Some((path, build_id, bias)) = found else { return (None, address as u64) };
     let path = match Path::new(std::ffi::OsStr::from_bytes(path.to_bytes())) {
         program if program == Path::new("") => std::env::current_exe().unwrap_or_default(),
-        library => std::path::absolute(library).unwrap_or_else(|_| PathBuf::from(library)),
+        // The program may have changed its folder since it opened a library by a relative path.
+        library => (std::path::absolute(library).ok().filter(|path| path.exists()))
+            .or_else(|| library.is_relative().then(|| modules::mapped_file(address))?)
+            .unwrap_or_else(|| PathBuf::from(library)),
     };
     let stamp = build_id.is_none().then(|| stamp(&path.metadata().ok()?)).flatten();
     let binary = Binary { path: path.to_string_lossy().into_owned(), build_id, stamp };

@@ -4,14 +4,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::os::process::{self, KeepErrno};
+use crate::os::threads::PostponeCancellation;
 
 static BROKEN: AtomicBool = AtomicBool::new(false);
 
-/// Runs the tracer's own work, leaving `errno` as it was. `None` if it panicked.
+/// Runs the tracer's own work, leaving `errno` as it was, and a request to cancel the thread for
+/// the program's next cancellation point. `None` if it panicked.
 ///
 /// The program's call to the driver is never made in here, so it is made exactly once.
 #[inline]
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let _cancellation = PostponeCancellation::new();
+    guarded_in_memory(work)
+}
+
+/// As [`guarded`], and faster, for work that calls no driver and no cancellation point.
+#[inline]
+pub(crate) fn guarded_in_memory<T>(work: impl FnOnce() -> T) -> Option<T> {
     let _errno = KeepErrno::new();
     catch_unwind(AssertUnwindSafe(work)).ok()
 }

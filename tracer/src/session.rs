@@ -14,7 +14,7 @@ use xputrace_format::note::{ClockPair, Note, Process};
 use xputrace_format::run::{self, Run};
 use xputrace_format::{Encoder, folder};
 
-use crate::call_stacks::{self, CallStacks};
+use crate::call_stacks::CallStacks;
 use crate::checksums::{self, Checksums};
 use crate::control::{self, Control};
 use crate::disk::Disk;
@@ -93,7 +93,7 @@ fn settings() -> &'static Settings {
         process::at_exit(close);
         crate::os::threads::watch_main();
         checksums::read_setting();
-        call_stacks::read_setting();
+        crate::os::forks::watch();
         control::read_settings();
         let given = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let named = crate::settings().output.clone();

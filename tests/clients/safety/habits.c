@@ -4,6 +4,7 @@
 #include "numbers.h"
 #include "scenarios.h"
 #include "thread_states.h"
+#include <dlfcn.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <sys/wait.h>
@@ -80,5 +81,45 @@ static void queries_in_a_child(void) {
     wait(NULL);
 }
 
+static void *look_for_devices(void *platform) {
+    for (cl_uint count;;) {
+        clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, NULL, &count);
+        REQUIRE(dlsym(RTLD_DEFAULT, "clFinish") != NULL);
+    }
+    return NULL;
+}
+
+// The tracer walks the list of libraries for the other thread, under a lock that a child needs.
+static void forks_beside_lookups(void) {
+    cl_platform_id platform;
+    CHECK(clGetPlatformIDs(1, &platform, NULL));
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, look_for_devices, platform) == 0);
+    for (int child = 0, status; child < 100; child++) {
+        if (fork() == 0) {
+            alarm(30);
+            _exit(dlopen("libresolv.so.2", RTLD_LAZY) == NULL);
+        }
+        REQUIRE(wait(&status) > 0 && status == 0);
+    }
+    _exit(0);
+}
+
+// Enough calls to start the recording and to wake its threads.
+static void *call_until_cancelled(void *unused) {
+    pthread_cancel(pthread_self());
+    for (size_t number = 0; number < 300000; number++)
+        call_number(number);
+    pthread_testcancel();
+    return unused;
+}
+
+static void cancels_a_thread(void) {
+    pthread_t thread;
+    void *result;
+    REQUIRE(pthread_create(&thread, NULL, call_until_cancelled, NULL) == 0);
+    REQUIRE(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+}
+
 MAIN_OF(SCENARIO(hangs), SCENARIO(has_short_threads), SCENARIO(jumps_out_of_a_call),
-        SCENARIO(queries_in_a_child))
+        SCENARIO(queries_in_a_child), SCENARIO(forks_beside_lookups), SCENARIO(cancels_a_thread))

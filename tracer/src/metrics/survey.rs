@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use xputrace_format::counters::{MetricDevice, Survey};
-use xputrace_format::settings::nearest;
+use xputrace_format::settings::{DeviceTiming, nearest};
 use ze_sys::*;
 
 use super::groups::{self, checked};
@@ -25,6 +25,9 @@ pub(super) fn check(next: &Dispatch) -> Result<Survey, String> {
     }
     if std::env::var_os(ENABLING_VARIABLE).is_some_and(|value| value != "1") {
         return Err(format!("{ENABLING_VARIABLE} is set, and not to 1; unset it"));
+    }
+    if settings().metrics_per_kernel && settings().device_timing == DeviceTiming::None {
+        return Err("only timed launches are measured; leave out --device-timing none".into());
     }
     let answer = start_helper(CHECK_JOB)
         .and_then(|helper| Ok(serde_json::from_slice(&helper.answer(super::ANSWER_LIMIT)?)?));

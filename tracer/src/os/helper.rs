@@ -90,7 +90,11 @@ impl Helper {
         let (mut line, mut piece) = (Vec::new(), [0; 4096]);
         while line.last() != Some(&b'\n') {
             match self.socket()?.read(&mut piece) {
-                Ok(0) => return Err(io::Error::other("the tracer's helper process ended")),
+                Ok(0) => {
+                    return Err(io::Error::other(
+                        "the helper process ended; a driver may have crashed or hung",
+                    ));
+                }
                 Ok(length) => line.extend(&piece[..length]),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {

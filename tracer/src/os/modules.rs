@@ -3,8 +3,10 @@
 //! `dlopen` and `dlsym` would do for some of this, but they clear the program's `dlerror`, and can
 //! run a library's constructors before their turn.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::ops::{ControlFlow, Range};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::ptr::NonNull;
 
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
@@ -20,9 +22,6 @@ const NT_GNU_BUILD_ID: u32 = 3;
 pub struct Module<'a>(&'a dl_phdr_info);
 
 /// Visits modules in the order in which they were loaded. The visitor must not load any.
-///
-/// Call this only on the program's threads: a `fork` while another thread is here leaves the
-/// child unable to `dlopen`.
 pub fn visit<T>(mut visitor: impl FnMut(&Module) -> ControlFlow<T>) -> Option<T> {
     type Step<'a> = &'a mut dyn FnMut(&Module) -> bool;
     unsafe extern "C" fn step(info: *mut dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
@@ -35,8 +34,21 @@ pub fn visit<T>(mut visitor: impl FnMut(&Module) -> ControlFlow<T>) -> Option<T>
         found.is_some()
     };
     // SAFETY: `step` is called only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut until_found).cast()) };
+    super::forks::postponing(|| unsafe {
+        libc::dl_iterate_phdr(Some(step), (&raw mut until_found).cast())
+    });
     found
+}
+
+/// The file that is mapped at an address, whatever name it was opened by.
+pub fn mapped_file(address: usize) -> Option<PathBuf> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (head, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (start, end) = str::from_utf8(head).ok()?.split_once(' ')?.0.split_once('-')?;
+        let [start, end] = [start, end].map(|bound| usize::from_str_radix(bound, 16).ok());
+        (start?..end?).contains(&address).then(|| OsStr::from_bytes(path).into())
+    })
 }
 
 impl Module<'_> {

@@ -1,6 +1,6 @@
 //! The program's threads, and ours.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
@@ -71,6 +71,34 @@ pub fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {
         let result = action();
         libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), std::ptr::null_mut());
         result
+    }
+}
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
+}
+
+/// While one lives, `pthread_cancel` does not end this thread. It would do so by an unwinding that
+/// aborts the process if it is caught.
+pub struct PostponeCancellation(c_int);
+
+impl PostponeCancellation {
+    const DISABLED: c_int = 1;
+
+    #[inline]
+    pub fn new() -> Self {
+        let mut previous = Self::DISABLED;
+        // SAFETY: the call stores one number.
+        unsafe { pthread_setcancelstate(Self::DISABLED, &mut previous) };
+        Self(previous)
+    }
+}
+
+impl Drop for PostponeCancellation {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the state is one that the call gave, and it is no cancellation point.
+        unsafe { pthread_setcancelstate(self.0, std::ptr::null_mut()) };
     }
 }
 

@@ -69,6 +69,14 @@ fn each_failure_costs_only_the_counters_and_is_named() {
 }
 
 #[test]
+fn queries_without_device_timing_are_refused() {
+    let sandbox = Sandbox::new();
+    let variables = [PER_KERNEL, ("XPUTRACE_DEVICE_TIMING", "none")];
+    let summary = scenario(&sandbox, "overlapping", &variables).trace().1.summary_with_warnings();
+    assert!(summary.warnings()[0].contains("leave out --device-timing none"));
+}
+
+#[test]
 fn record_says_that_an_opencl_program_has_no_metrics() {
     let sandbox = Sandbox::new();
     let says_so = |variables: &[_], program, argument| {

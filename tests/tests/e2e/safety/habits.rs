@@ -31,6 +31,20 @@ fn a_forked_child_does_not_see_the_profiling_added_to_its_parents_queue() {
 }
 
 #[test]
+fn a_child_forked_beside_a_lookup_can_load_libraries() {
+    let sandbox = Sandbox::new();
+    let (output, _) = scenario(&sandbox, "safety/habits", "forks_beside_lookups").trace();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn a_thread_is_cancelled_at_its_own_cancellation_point_and_not_in_the_tracer() {
+    let sandbox = Sandbox::new();
+    let (_, trace) = scenario(&sandbox, "safety/habits", "cancels_a_thread").trace_unchanged();
+    assert_eq!(trace.summary().total("calls"), 300_000);
+}
+
+#[test]
 fn valgrind_finds_nothing_in_reused_rings_or_device_timing() {
     let sandbox = Sandbox::new();
     let valgrind = || {
