@@ -14,7 +14,9 @@ use std::io::Write;
 
 pub use escape::{Escaped, Lossless, shell_word};
 pub use measure::measure;
-pub use quantity::{Shape, bytes, counted, duration, duration_or_blank, grouped, per_second, rate};
+pub use quantity::{
+    Shape, bytes, counted, duration, duration_or_blank, grouped, numbered, per_second, rate,
+};
 pub use table::{shortened, table};
 pub use value::{More, Shown};
 

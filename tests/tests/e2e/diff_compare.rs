@@ -59,12 +59,15 @@ fn a_failure_is_trouble_on_the_old_side_and_a_regression_on_the_new() {
     let output = compare(&Sandbox::new(), ["STATUS=3", ""], &[]);
     assert!(output.stderr.contains("the old run ended with exit status: 3"), "{output:?}");
     assert_eq!(output.status.code(), Some(2));
-    let output = compare(&Sandbox::new(), ["", "STATUS=3"], &["--runs", "1"]);
-    assert!(
-        output.stdout.contains("Regression: the program now ends with a failure"),
-        "{output:?}"
-    );
-    assert_eq!(output.status.code(), Some(1));
+    let sandbox = Sandbox::new();
+    let first = compare(&sandbox, ["", "STATUS=3"], &["--runs", "1"]);
+    for output in [first, sandbox.xputrace().args(["diff", "runs/old", "runs/new"]).run()] {
+        assert!(
+            output.stdout.contains("Regression: the program now ends with a failure"),
+            "{output:?}"
+        );
+        assert_eq!(output.status.code(), Some(1));
+    }
 }
 
 #[test]

@@ -167,6 +167,13 @@ fn counters_from_two_passes_place_a_kernel_and_one_pass_is_not_enough() {
     let found = device(&mut roofline(&sandbox, &["trace3", "trace2", "--roofs", "roofs.json"]));
     assert!(kernel(&found, "spin")["note"].as_str().unwrap().contains("ran beside"), "{found:#}");
 
+    let mut filtered = sandbox.command(&program);
+    filtered.env("XPUTRACE_METRICS_PER_KERNEL", "1").env("XPUTRACE_KERNEL", "spin");
+    filtered.env("PLANT_WAITS", "0").env("PLANT_ROUNDS", "4").software_driver().trace();
+    let said = roofline(&sandbox, &["trace4", "trace2", "--roofs", "roofs.json"]).succeed();
+    assert!(said.stderr.contains("Filtered by --kernel spin"), "{said:?}");
+    assert!(said.stdout.contains("beside"), "{said:?}");
+
     for (pass, lacking) in
         [("trace1", "XVE_INST_EXECUTED_FP32"), ("trace2", "GPU_MEMORY_BYTE_READ")]
     {

@@ -180,6 +180,9 @@ fn record(options: &Options, tracer: &Path, side: &Side, folder: &Path) -> Resul
     if !status.success() {
         say(failure());
         side.has_failed.set(true);
+        let note = folder.join(diff::FAILURE_FILE);
+        fs::write(&note, format!("{status}\n"))
+            .with_context(|| format!("cannot write {}", note.display()))?;
     }
     recording.finish().with_context(|| {
         format!("the {} run made no OpenCL or Level Zero call; see {}", side.name, log.display())

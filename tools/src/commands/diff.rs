@@ -36,6 +36,7 @@ use super::export;
 use crate::model::{Time, Trace};
 use crate::progress;
 use report::Report;
+pub(super) use side::FAILURE_FILE;
 use side::{NAMES, Side, Sides};
 
 /// How many entries a table shows without `--all`.
@@ -104,7 +105,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     compare(traces, Default::default(), false, &options.outputs)
 }
 
-/// Traces record neither all variables, nor that a new run ended with a failure.
+/// Traces do not record all variables. `has_failed` is for a new run that is not among them.
 pub(super) fn compare(
     [old, new]: [&[PathBuf]; 2],
     [old_variables, new_variables]: [Vec<(String, String)>; 2],
@@ -115,7 +116,11 @@ pub(super) fn compare(
         rayon::join(|| Side::open(old, old_variables), || Side::open(new, new_variables))
     });
     let sides = [old?, new?];
-    let report = Report::of(&sides, outputs.threshold, has_failed);
+    let report = Report::of(
+        &sides,
+        outputs.threshold,
+        has_failed || sides[1].has_failed && !sides[0].has_failed,
+    );
     let limit = |rows| if outputs.all { usize::MAX } else { rows };
     super::to_stdout(|out| match outputs {
         Outputs { json: true, .. } => super::write_json(out, &report),

@@ -117,10 +117,7 @@ fn write_cut(trace: &Trace, cut: &Cut, path: &Path) -> Result<()> {
 }
 
 pub(super) fn describe_excess(timeline: &Timeline, excess: &Excess) -> String {
-    let (from, to) = excess.fitting;
-    // Two digits of the length are enough, and are rounded down.
-    let step = 10_u64.pow(to.since(from).max(10).ilog10() - 1);
-    let [from, to] = [from, from.plus(to.since(from) / step * step)].map(|it| it.0 as f64 / 1e9);
+    let [from, to] = <[_; 2]>::from(excess.fitting).map(|time| time.0 as f64 / 1e9);
     format!(
         "too large for a browser, at over {}; cut a part out, such as --from {from} --to {to}",
         bytes(timeline.limit)

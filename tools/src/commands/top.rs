@@ -67,7 +67,11 @@ fn report(trace: &Trace, raw_now: u64) -> io::Result<(Vec<u8>, bool)> {
             continue;
         }
         let Some((first, last)) = process.span() else {
-            writeln!(out, "{name} ({pid}): no call with a known time")?;
+            let state = if is_running { "running, with " } else { "" };
+            writeln!(out, "{name} ({pid}): {state}no call with a known time")?;
+            if pause.is_some() {
+                writeln!(out, "  a call that began during a pause is not shown")?;
+            }
             continue;
         };
         let (state, now, lag) = match (is_running, facts.end) {
@@ -107,9 +111,13 @@ fn write_process(
             && !facts.selection.filters_commands()
             && facts.selection.timed_one_in.is_none();
         for (device, &busy) in activity.busy.iter().filter(|_| is_whole) {
-            let name = Escaped(&process.definitions().devices[device].name);
+            let name = process.device_title(&facts.devices[device]);
             let share = 100.0 * busy as f64 / length as f64;
-            writeln!(out, "  {name}: {share:.1}% busy with commands that have finished")?;
+            writeln!(
+                out,
+                "  {}: {share:.1}% busy with commands that have finished",
+                Escaped(&name)
+            )?;
         }
     } else {
         writeln!(out, "  too little time is on record for rates")?;

@@ -22,6 +22,8 @@ pub struct Counters {
     pub energy_unread: u64,
     /// The samples lack what a pause or the flight recorder left out.
     pub omits_time: bool,
+    /// They lack the end of the run, whose last process did not exit.
+    pub is_cut_short: bool,
     /// Over time: sysman's sensors, and metric groups.
     pub sampled: Vec<Totals>,
     /// Of `--metrics-per-kernel`.
@@ -73,7 +75,9 @@ impl Counters {
     pub fn of(trace: &Trace) -> Self {
         let (mut all, mut covered) = (BTreeMap::new(), BTreeMap::new());
         let processes = trace.processes().iter();
-        for process in processes.filter(|it| !it.definitions().counter_sets.is_empty()) {
+        let processes = processes.filter(|it| !it.definitions().counter_sets.is_empty());
+        let last = processes.clone().max_by_key(|process| process.last_known());
+        for process in processes {
             add_process(trace, process, &mut all, &mut covered);
         }
         let (kernels, mut sampled): (Vec<_>, Vec<_>) =
@@ -87,6 +91,7 @@ impl Counters {
             energy_joules: energies.clone().filter_map(|total| total.value).reduce(|a, b| a + b),
             energy_unread: energies.map(|total| total.unread).sum(),
             omits_time: trace.omits().time,
+            is_cut_short: last.is_some_and(|process| process.definitions().end.is_none()),
             sampled,
             kernels,
         }

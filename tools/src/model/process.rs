@@ -15,7 +15,7 @@ use xputrace_format::{
 
 use super::CallStack;
 use super::warnings::Findings;
-use crate::text::Escaped;
+use crate::text::{Escaped, numbered};
 
 /// Nanoseconds since the first call of the trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -179,6 +179,16 @@ impl Process {
     pub fn device_of(&self, queue: QueueId) -> Option<&Device> {
         let definitions = self.definitions();
         definitions.devices.get(&definitions.queues.get(&queue)?.device)
+    }
+
+    /// Its id, if the process has queues on another device of the same name.
+    pub fn device_number(&self, device: &Device) -> Option<u32> {
+        let is_namesake = |other: &Device| other.id != device.id && other.name == device.name;
+        self.used_devices().any(is_namesake).then_some(device.id.0)
+    }
+
+    pub fn device_title(&self, device: &Device) -> String {
+        numbered(&device.name, self.device_number(device))
     }
 
     /// That of each queue, so some come more than once.

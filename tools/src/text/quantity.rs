@@ -18,6 +18,11 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", grouped(count))
 }
 
+/// Adds the number that tells a device from others of its name, if it has one.
+pub fn numbered(text: &str, device: Option<u32>) -> String {
+    device.map_or_else(|| text.into(), |number| format!("{text} (device {number})"))
+}
+
 /// To three digits, such as `12.3 µs`.
 pub fn duration(nanos: u64) -> String {
     scaled(nanos, 1000.0, &["ns", "µs", "ms", "s"])

@@ -359,13 +359,17 @@ fn an_estimate_keeps_the_first_launch_and_each_size_apart() {
         }
     }
     let command = Command { sequence: Command::NO_SEQUENCE, ..Command::default() };
-    for (bytes, count) in [(1, 100), (2, 3), (3, 5)] {
+    for (bytes, count) in [(1, 100), (2, 3), (3, 5), (5, 7)] {
         simulation.records.extend(vec![DeviceRecord::Unsampled(command, work(bytes)); count]);
     }
-    let summary = summary_json(&simulation.folder());
+    let folder = simulation.folder();
+    let summary = summary_json(&folder);
     let (row, timed) = (&summary["device"][0], 900 + 10 + 30 + 500);
     assert_eq!([&row["count"], &row["total_ns"]], [4, timed]);
-    // The third size was never timed, and gets the mean of all but the firsts.
-    let wanted = [112, timed + 100 * 20 + 3 * 500 + 5 * 20, 5 + 100 + 6 + 15];
-    assert_eq!(["count", "total_ns", "bytes"].map(|field| &row["estimate"][field]), wanted);
+    // Two sizes were never timed. The second is near enough to stand for one of them.
+    let wanted = [119, timed + 100 * 20 + 3 * 500 + 5 * 500, 5 + 100 + 6 + 15 + 35, 7];
+    let fields = ["count", "total_ns", "bytes", "unestimated"];
+    assert_eq!(fields.map(|field| &row["estimate"][field]), wanted);
+    let text = crate::transcript(&folder, "summary trace");
+    assert!(text.contains("unsampled ones ≥ ") && text.contains("In no estimate: 7 "), "{text}");
 }

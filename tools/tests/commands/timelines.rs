@@ -194,6 +194,24 @@ fn a_timeline_too_large_to_open_comes_with_a_range_that_is_not() {
 }
 
 #[test]
+fn the_range_that_fits_reaches_past_a_long_gap() {
+    let mut trace = Builder::new("alpha", 1);
+    trace.call(FINISH, [0, 50], &[0]);
+    for call in 0..40_000 {
+        if call % 500 == 0 {
+            trace.end_chunk();
+        }
+        let at = 7_200_500 * MILLISECOND + call * 90;
+        trace.call(FINISH, [at, at + 50], &[call]);
+    }
+    let (folder, export) = (folder_with([trace]), "export trace -o out.json --browser-limit 1");
+    let said = String::from_utf8(run(&folder, export).stderr).unwrap();
+    run(&folder, &format!("{export} {}", said.split_once("such as ").expect(&said).1.trim_end()));
+    let size = folder.path().join("out.json").metadata().unwrap().len();
+    assert!((500_000..1 << 20).contains(&size), "{size} {said}");
+}
+
+#[test]
 fn long_work_shows_a_bar_on_a_terminal_only() {
     let folder = folder_with([long_run(300, |_, _| {}).0]);
     samples::opencl().write(&folder.path().join("short"));

@@ -128,6 +128,17 @@ fn diff_compares_no_energy_with_a_run_that_paused() {
 }
 
 #[test]
+fn the_energy_of_a_killed_run_is_a_lower_bound() {
+    let sandbox = Sandbox::new();
+    let mut program =
+        with(sandbox.command(client("control").opencl().arg("-rdynamic").build()), &[SYSMAN]);
+    let trace = program.args(["setup", "sleep=1000", "kill"]).prepare_trace();
+    program.run();
+    let text = sandbox.xputrace().arg("summary").arg(trace.path()).succeed().stdout;
+    assert!(text.contains("Energy: at least") && text.contains("after the last sample"), "{text}");
+}
+
+#[test]
 fn a_hung_sensor_lets_the_program_exit_and_its_energy_is_marked_as_partial() {
     let sandbox = Sandbox::new();
     // Starting takes two readings. So the first hangs at exit, and the second long before.

@@ -14,7 +14,7 @@ const MAX_KERNELS: usize = 5;
 
 #[derive(Default, Serialize)]
 pub struct Contents {
-    /// Whether each side has any.
+    /// Whether each side was recorded with them.
     pub recorded: [bool; 2],
     pub compared: u64,
     pub different: u64,
@@ -58,7 +58,10 @@ impl Found {
 /// `None` if neither side has checksums.
 pub fn compare(sides: &Sides) -> Option<Contents> {
     let [old, new] = sides.each_ref().map(|side| Vec::from_iter(side.runs.iter().map(transfers)));
-    let recorded = [&old, &new].map(|runs| runs.iter().any(|run| !run.is_empty()));
+    let recorded = [(&sides[0], &old), (&sides[1], &new)].map(|(side, runs)| {
+        let was_asked = side.processes().any(|it| it.definitions().selection.has_checksums);
+        was_asked || runs.iter().any(|run| !run.is_empty())
+    });
     let old = Vec::from_iter(old.iter().filter(|run| !run.is_empty()).map(|run| by_kind(run)));
     let compare =
         |(run, found): (&Run, &Vec<Found>)| Contents { recorded, ..compare_run(&old, run, found) };

@@ -93,8 +93,8 @@ impl Comparison {
         let [old, mut new] = runs.each_ref().map(|runs| spreads(runs));
         let row = |(name, (kind, old))| Some(Row { new: new.remove(&name)?.1, name, kind, old });
         let mut rows = Vec::from_iter(old.into_iter().filter_map(row));
-        // A sum over the run lacks what a pause or the flight recorder left out.
-        let is_whole = !super::coverage::Coverage::of(sides).omits.time;
+        // A sum over the run lacks what a pause, the flight recorder or a sudden end left out.
+        let is_whole = runs.iter().flatten().all(|run| !run.omits_time && !run.is_cut_short);
         rows.retain(|row| is_whole || row.kind != Kind::Amount || row.name.kernel.is_some());
         let has_all_energy = is_whole && runs.iter().flatten().all(|run| run.energy_unread == 0);
         rows.retain(|row| has_all_energy || row.name.counter != ENERGY);

@@ -3,8 +3,10 @@
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::rows::Row;
 use super::side::{NAMES, Side, Sides};
 use crate::model::Omits;
+use crate::text::duration;
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Coverage {
@@ -34,7 +36,7 @@ impl Coverage {
     }
 
     /// What each side left out, and what follows from that.
-    pub fn describe(self, sides: &Sides) -> Vec<String> {
+    pub fn describe(self, sides: &Sides, one_sided: &[Row]) -> Vec<String> {
         let mut lines = Vec::new();
         for (name, side) in NAMES.iter().zip(sides) {
             let omissions = side.first().trace.omissions();
@@ -50,6 +52,11 @@ impl Coverage {
         ];
         let left_out = left_out.iter().filter(|(is, _)| *is).map(|(_, what)| what).join("; ");
         lines.extend((!left_out.is_empty()).then(|| format!("Not compared: {left_out}.")));
+        lines.extend(one_sided.split_first().map(|(largest, others)| {
+            let (title, time) = (largest.title(), duration(largest.effect_ns.unsigned_abs()));
+            let more = (!others.is_empty()).then(|| format!(", and {} more", others.len()));
+            format!("Timed on one side only: {title}, for {time}{}.", String::from_iter(more))
+        }));
         lines
     }
 }

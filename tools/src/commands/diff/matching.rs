@@ -11,8 +11,13 @@ use super::side::{Sides, differ_in_api};
 use crate::model::facts;
 use crate::model::profile::{Build, Commands, Identity};
 
-/// On each side, the runs that have it.
-pub type Matched<'p> = [Vec<(&'p Identity, Commands)>; 2];
+#[derive(Default)]
+pub struct Matched<'p> {
+    /// On each side, those that have it.
+    pub runs: [Vec<(&'p Identity, Commands)>; 2],
+    /// If it was told from the same work on another device of that name.
+    pub device_number: Option<u32>,
+}
 
 struct Entry<'p> {
     side: usize,
@@ -22,7 +27,7 @@ struct Entry<'p> {
 }
 
 /// Each forgets more than the one before.
-const FORGETTING: [fn(&mut Identity); 4] = [
+const FORGETTING: [fn(&mut Identity); 5] = [
     |key| key.build.binary_hash = None,
     |key| {
         key.device.clear();
@@ -30,6 +35,7 @@ const FORGETTING: [fn(&mut Identity); 4] = [
     },
     |key| key.work.iter_mut().for_each(|work| work.group_size = [0; 3]),
     |key| key.build = Build::default(),
+    |key| key.device_number = None,
 ];
 
 pub fn match_commands(sides: &Sides) -> Vec<Matched<'_>> {
@@ -54,29 +60,45 @@ pub fn match_commands(sides: &Sides) -> Vec<Matched<'_>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (mut key, entry) in left.drain(..) {
             forget(&mut key);
-            groups.entry(key).or_default().push(entry);
+            let group = if step == 0 { without_graph_number(&key) } else { key.clone() };
+            groups.entry(group).or_default().push((key, entry));
         }
-        for (key, mut entries) in groups {
-            entries.sort_by_key(|entry| (entry.side, entry.run));
-            let runs = Vec::from_iter(entries.chunk_by(|a, b| (a.side, a.run) == (b.side, b.run)));
+        for mut entries in groups.into_values() {
+            let place = |(_, entry): &(_, Entry)| (entry.side, entry.run);
+            entries.sort_by_key(place);
+            let runs = Vec::from_iter(entries.chunk_by(|a, b| place(a) == place(b)));
             if runs.len() == all_runs || step == FORGETTING.len() - 1 {
                 matches.push(merge(&runs));
             } else {
-                left.extend(entries.into_iter().map(|entry| (key.clone(), entry)));
+                left.extend(entries);
             }
         }
     }
     matches
 }
 
-fn merge<'p>(runs: &[&[Entry<'p>]]) -> Matched<'p> {
+fn merge<'p>(runs: &[&[(Identity, Entry<'p>)]]) -> Matched<'p> {
     let mut matched = Matched::default();
     for entries in runs {
         let mut commands = Commands::default();
-        entries.iter().for_each(|entry| commands.merge(entry.commands));
-        matched[entries[0].side].push((entries[0].identity, commands));
+        entries.iter().for_each(|(_, entry)| commands.merge(entry.commands));
+        let (key, first) = &entries[0];
+        matched.runs[first.side].push((first.identity, commands));
+        matched.device_number = key.device_number;
     }
     matched
+}
+
+/// Graphs with the same arguments are numbered as they are made, which threads do in any order.
+/// Their hashes and flags tell them apart as well.
+fn without_graph_number(key: &Identity) -> Identity {
+    let is_numbered = |(_, number): &(_, &str)| {
+        key.category == Category::Inference
+            && key.build.source_hash.is_some()
+            && number.parse::<u32>().is_ok()
+    };
+    let name = key.name.rsplit_once('.').filter(is_numbered).map_or(&*key.name, |(name, _)| name);
+    Identity { name: name.to_owned(), ..key.clone() }
 }
 
 /// The APIs have different names for copies and fills, and different kinds of host memory.
@@ -86,7 +108,7 @@ fn in_any_api(identity: &Identity) -> Identity {
         (Category::Fill, _) => "fill".into(),
         _ => identity.name.clone(),
     };
-    Identity { name, route: None, ..identity.clone() }
+    Identity { name, route: None, device_number: None, ..identity.clone() }
 }
 
 pub fn direction(route: Route) -> String {

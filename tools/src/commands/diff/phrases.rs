@@ -95,7 +95,8 @@ pub fn failure(failure: &Failure) -> String {
 
 pub fn cut_short(end: &CutShort, noun: &str) -> String {
     let place = String::from_iter(end.function.as_ref().map(|function| format!(" in {function}")));
-    format!("{} crashed, hung or was killed{place}{}", counted(end.runs, noun), in_rank(end.rank))
+    let (runs, was) = (counted(end.runs, noun), if end.runs == 1 { "was" } else { "were" });
+    format!("{runs} crashed, hung or {was} killed{place}{}", in_rank(end.rank))
 }
 
 pub fn in_rank(rank: Option<u32>) -> String {

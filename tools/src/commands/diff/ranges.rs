@@ -52,6 +52,7 @@ pub fn rows(sides: &Sides, threshold: f64) -> Vec<RangeRow> {
 fn mean_inside(runs: &[&RangeGroup]) -> Inside {
     let of = |field: fn(&Inside) -> u64| mean(runs.iter().map(|group| field(&group.inside)));
     Inside {
+        is_partial: runs.iter().any(|group| group.inside.is_partial),
         calls: of(|inside| inside.calls),
         call_ns: of(|inside| inside.call_ns),
         device_commands: of(|inside| inside.device_commands),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use xputrace_format::note::Category;
 
 use super::behaviour::Behaviour;
 use super::causes::{self, Cause};
@@ -16,7 +17,7 @@ use super::stack::{self, Binaries, Difference, SameDevice};
 use super::statistics::Change;
 use super::verdict::Verdict;
 use crate::model::Untimed;
-use crate::model::profile::{Activity, Commands};
+use crate::model::profile::{Activity, Commands, Identity, Profile};
 
 /// Goes up when a field changes its meaning or is removed.
 const JSON_VERSION: u32 = 1;
@@ -47,6 +48,9 @@ pub struct Report {
     /// What could explain a longer wall time.
     pub causes: Vec<Cause>,
     pub rows: Vec<Row>,
+    /// The device work that one side did not time or record. `omissions` names it.
+    #[serde(skip)]
+    pub one_sided: Vec<Row>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ranges: Vec<RangeRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -66,6 +70,8 @@ pub struct Description {
     /// In each run, on average. The others are pending or untimed, and have no bound or estimate.
     pub timed_commands: u64,
     pub other_commands: u64,
+    #[serde(skip)]
+    pub estimated_commands: u64,
     pub lacks_records: bool,
 }
 
@@ -79,7 +85,7 @@ pub struct Part {
 
 impl Report {
     pub fn of(sides: &Sides, threshold: f64, has_failed: bool) -> Self {
-        let (mut rows, behaviour) =
+        let ([mut rows, one_sided], behaviour) =
             rayon::join(|| rows::rows(sides, threshold), || Behaviour::of(sides, has_failed));
         let mut parts = Vec::from(Activity::ALL.map(|activity| {
             let [old_ns, new_ns] =
@@ -127,11 +133,12 @@ impl Report {
                 threshold,
             ),
             coverage: Some(coverage).filter(|it| it.omits.anything()),
-            omissions: coverage.describe(sides),
+            omissions: coverage.describe(sides, &one_sided),
             wall,
             parts,
             causes: causes.into_iter().flatten().collect(),
             rows,
+            one_sided,
             ranges: ranges::rows(sides, threshold),
             media: super::media::rows(sides, threshold),
             counters,
@@ -163,23 +170,36 @@ pub fn grew_most(parts: &[Part]) -> Option<Activity> {
 
 impl Description {
     fn of(side: &Side) -> Self {
-        let count = |of: fn(&Commands) -> u64| {
-            side.mean(|profile| profile.whole_commands().map(|(_, commands)| of(commands)).sum())
+        let count = |of: &dyn Fn(&Commands) -> u64| {
+            side.mean(|profile| work_to_time(profile).map(of).sum())
         };
+        let estimated = |it: &Commands| it.unsampled() - it.unestimated;
         Self {
             programs: side.processes().map(|process| process.program_name().to_owned()).collect(),
             apis: side.apis().into_iter().map(String::from).collect(),
             runs: side.runs.len() as u64,
-            timed_commands: count(|commands| commands.series.lengths.count),
-            other_commands: count(|commands| {
-                let estimated = if commands.unsampled_nanos > 0 { commands.unsampled() } else { 0 };
+            timed_commands: count(&|commands| commands.series.lengths.count),
+            estimated_commands: count(&estimated),
+            other_commands: count(&|commands| {
                 let unbounded =
                     commands.untimed.iter().filter(|(why, _)| **why != Untimed::HostBounded);
-                commands.pending + unbounded.map(|(_, count)| count).sum::<u64>() - estimated
+                commands.pending + unbounded.map(|(_, count)| count).sum::<u64>()
+                    - estimated(commands)
             }),
             lacks_records: side.runs.iter().any(|run| run.trace.lacks_records()),
         }
     }
+}
+
+/// Barriers are no work, and an NPU has times only for its inferences.
+fn work_to_time(profile: &Profile) -> impl Iterator<Item = &Commands> {
+    let inferences = profile.commands.keys().filter(|it| it.category == Category::Inference);
+    let npus = BTreeSet::from_iter(inferences.map(|inference| &inference.device));
+    let is_work = move |identity: &Identity| match identity.category {
+        Category::Barrier => false,
+        category => category == Category::Inference || !npus.contains(&identity.device),
+    };
+    profile.whole_commands().filter(move |it| is_work(it.0)).map(|(_, commands)| commands)
 }
 
 fn warnings(name: &str, side: &Side) -> Vec<String> {

@@ -13,7 +13,7 @@ use super::matching::{Matched, direction, match_commands};
 use super::side::{Sides, differ_in_api, mean};
 use super::statistics::{Change, Comparison, Noise, Reading, compare_all};
 use crate::model::profile::{Calls, Distribution, Estimate, Identity, Series};
-use crate::text::{Shape, bytes};
+use crate::text::{Shape, bytes, numbered};
 
 pub const KERNEL_NOISE: Noise =
     Noise { drift: 0.02, jitter: 250.0, max_jitter: 3000.0, hiccup: 0.0, weight: 6.0 };
@@ -144,6 +144,11 @@ impl Row {
         self.category.is_some_and(Category::is_kernel)
     }
 
+    /// Whether it keeps a device busy, for a time that is in no other row.
+    pub fn is_work(&self) -> bool {
+        self.category.is_some_and(|category| category != Category::Barrier) && self.layer.is_none()
+    }
+
     /// The largest slowdown that its intervals allow.
     pub fn worst_case(&self) -> Option<f64> {
         let intervals = [self.median, self.total].into_iter().flatten().flat_map(|of| of.interval);
@@ -169,8 +174,8 @@ pub fn wall_time(sides: &Sides) -> Change {
     compare_all(&[&Comparison { runs, noise: WALL_NOISE }], OTHER_RISK)[0]
 }
 
-/// Largest effect first.
-pub fn rows(sides: &Sides, threshold: f64) -> Vec<Row> {
+/// Largest effect first. The second list is the device work that one side did not time or record.
+pub fn rows(sides: &Sides, threshold: f64) -> [Vec<Row>; 2] {
     let coverage = Coverage::of(sides);
     let drivers = sides.each_ref().map(Driver::of);
     let mut candidates =
@@ -180,7 +185,8 @@ pub fn rows(sides: &Sides, threshold: f64) -> Vec<Row> {
         let names = BTreeSet::from_iter(runs.flat_map(|run| run.profile.calls.keys()));
         candidates.extend(names.into_iter().filter_map(|name| of_function(sides, name, coverage)));
     }
-    candidates.retain_mut(|candidate| candidate.keep_to(coverage));
+    let one_sided = candidates.extract_if(.., |candidate| !candidate.keep_to(coverage));
+    let one_sided = Vec::from_iter(one_sided.map(|candidate| candidate.row).filter(Row::is_work));
     let is_function = |row: &Row| row.category.is_none();
     let is_command = |row: &Row| !row.is_kernel() && !is_function(row);
     estimate_medians(&mut candidates, Row::is_kernel, KERNEL_RISK);
@@ -191,10 +197,12 @@ pub fn rows(sides: &Sides, threshold: f64) -> Vec<Row> {
         estimate_totals(family);
     }
     let wall = sides[0].mean(|profile| profile.split.wall());
-    let mut rows =
+    let rows =
         Vec::from_iter(candidates.into_iter().map(|candidate| candidate.judge(threshold, wall)));
-    rows.sort_by_key(|row| Reverse(row.effect_ns.unsigned_abs()));
-    rows
+    [rows, one_sided].map(|mut rows| {
+        rows.sort_by_key(|row| Reverse(row.effect_ns.unsigned_abs()));
+        rows
+    })
 }
 
 /// In the order given. Like calls, ranges are the host's time.
@@ -239,7 +247,10 @@ fn estimate<'a>(family: impl Iterator<Item = (&'a Comparison, &'a mut Option<Cha
     }
 }
 
-fn of_commands(matched: &Matched, drivers: &[Driver; 2]) -> Candidate {
+fn of_commands(
+    Matched { runs: matched, device_number }: &Matched,
+    drivers: &[Driver; 2],
+) -> Candidate {
     let all = || matched.iter().flatten();
     let identity = all().next().expect("a match has a member").0;
     let series =
@@ -252,7 +263,7 @@ fn of_commands(matched: &Matched, drivers: &[Driver; 2]) -> Candidate {
     let mut candidate = Candidate::new(&identity.name, Some(identity.category), &series);
     candidate.is_of_timed_alone = identity.layer.is_some() || identity.is_bound;
     candidate.row.layer = identity.layer.clone();
-    candidate.row.work = describe_work(identity);
+    candidate.row.work = numbered(&describe_work(identity), *device_number).trim().into();
     if let Some((other, _)) = matched[1].first().filter(|(other, _)| other.name != identity.name) {
         candidate.row.name += &format!(" / {}", other.name);
     }

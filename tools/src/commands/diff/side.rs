@@ -15,6 +15,8 @@ use crate::model::ranges::RangeGroups;
 use crate::model::{Process, Trace};
 
 pub const NAMES: [&str; 2] = ["old", "new"];
+/// `compare` leaves it beside the trace of a run that ended with a failure.
+pub const FAILURE_FILE: &str = "failure.txt";
 
 /// The old side and the new.
 pub type Sides = [Side; 2];
@@ -38,6 +40,8 @@ pub struct Side {
     pub runs: Vec<Run>,
     /// Those that `compare` set. A trace has only the ones that steer drivers.
     pub variables: Vec<(String, String)>,
+    /// One of its runs has a [`FAILURE_FILE`].
+    pub has_failed: bool,
 }
 
 impl Side {
@@ -50,8 +54,9 @@ impl Side {
             Ok(Run { ranges: RangeGroups::of(&trace), trace, profile, has_ranks })
         };
         let traces = Vec::from_iter(paths.iter().flat_map(|path| traces_in(path)));
+        let has_failed = traces.iter().any(|path| path.join(FAILURE_FILE).is_file());
         let runs: Vec<Result<_>> = traces.into_par_iter().map(open).collect();
-        Ok(Self { runs: runs.into_iter().collect::<Result<_>>()?, variables })
+        Ok(Self { runs: runs.into_iter().collect::<Result<_>>()?, variables, has_failed })
     }
 
     /// The run that stands for all where one is shown.

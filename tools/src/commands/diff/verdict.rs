@@ -1,7 +1,6 @@
 //! The few lines that a report leads with, and its exit status.
 
 use serde::Serialize;
-use xputrace_format::note::Category;
 
 use super::causes::Cause;
 use super::phrases::{self, arrow, interval, percent, signed};
@@ -147,11 +146,9 @@ fn obstacle(report: &Report) -> Option<String> {
 }
 
 /// The largest work that only one side has, if such work takes most of that side's device time.
-fn stranger(report: &Report, side: usize) -> Option<&Row> {
+fn stranger<'r>(report: &'r Report, side: usize, more: &'r [Row]) -> Option<&'r Row> {
     let time = |row: &&Row| [&row.old, &row.new][side].as_ref().map_or(0, |times| times.total_ns);
-    let work = report.rows.iter().filter(|row| {
-        row.category.is_some_and(|category| category != Category::Barrier) && row.layer.is_none()
-    });
+    let work = report.rows.iter().chain(more).filter(|row| row.is_work());
     let (own, common): (Vec<_>, Vec<_>) =
         work.partition(|row| row.old.is_none() || row.new.is_none());
     let sum = |rows: &[&Row]| rows.iter().map(|row| time(row) as f64).sum::<f64>();
@@ -163,7 +160,9 @@ fn stranger(report: &Report, side: usize) -> Option<&Row> {
 /// Why the lack of a finding would mean little.
 fn doubt(report: &Report) -> Option<String> {
     const MORE_RUNS: &str = "record three runs a side or more, as `xputrace compare` does";
-    let is_untimed = |side: &Description| side.other_commands > side.timed_commands;
+    let is_untimed = |side: &Description| {
+        side.other_commands > side.timed_commands.saturating_add(side.estimated_commands)
+    };
     let on_device = Vec::from_iter(device_rows(report));
     let time = |rows: &mut dyn Iterator<Item = &&Row>| {
         rows.flat_map(|row| &row.old).map(|old| old.total_ns as f64).sum::<f64>()
@@ -183,12 +182,16 @@ fn doubt(report: &Report) -> Option<String> {
         "a trace is incomplete; see the warnings".into()
     } else if on_device.is_empty() && report.old.timed_commands + report.new.timed_commands > 0 {
         "the sides have no device work in common".into()
-    } else if let Some(row) = stranger(report, 1) {
+    } else if let Some(row) = stranger(report, 1, &[]) {
         format!("most device time is in work that the old side lacks, such as {}", row.title())
     } else if let Some(row) =
-        stranger(report, 0).filter(|_| report.new.other_commands > report.old.other_commands)
+        stranger(report, 0, &[]).filter(|_| report.new.other_commands > report.old.other_commands)
     {
         format!("the new side has no times for {}; `xputrace summary` says why", row.title())
+    } else if let Some(row) = (0..2).find_map(|side| stranger(report, side, &report.one_sided))
+        && report.coverage.is_some_and(|it| it.same_commands && it.omits.device_times)
+    {
+        format!("sampling missed {} on one side; time more of the launches", row.title())
     } else if !has_samples && !has_runs {
         format!("too few samples; repeat the work more often, or {MORE_RUNS}")
     } else if blind > time(&mut on_device.iter()) / 2.0
@@ -210,7 +213,7 @@ fn doubt(report: &Report) -> Option<String> {
         .as_ref()
         .is_some_and(|contents| contents.recorded == [true, true] && contents.compared == 0)
     {
-        "no checksum could be compared".into()
+        "no checksum could be compared; only what a GPU transfers to the host is hashed".into()
     } else {
         return None;
     })
@@ -225,15 +228,16 @@ fn device_rows(report: &Report) -> impl Iterator<Item = &Row> {
 
 fn all_clear(report: &Report) -> String {
     let largest = device_rows(report).max_by_key(|row| row.old.as_ref().map(|old| old.total_ns));
-    match largest
-        .and_then(|row| Some((row.title(), row.worst_case().filter(|&worst| worst > 0.0)?)))
-    {
-        Some((title, worst)) => format!(
-            "No regression. The largest device work, {title}, changed by {} at most.",
-            percent(worst)
-        ),
-        None => "No regression.".into(),
-    }
+    let bound = |row: &Row| {
+        let bounds = [("median", row.median), ("total", row.total)].into_iter();
+        let mut bounds = bounds.filter_map(|(what, change)| Some((what, change?.interval?[1])));
+        let (what, worst) = bounds.find(|&(_, worst)| worst <= BLIND)?;
+        let (title, change) = (row.title(), percent(worst));
+        (worst > 0.0).then(|| {
+            format!(" The {what} of the largest device work, {title}, changed by {change} at most.")
+        })
+    };
+    format!("No regression.{}", largest.and_then(bound).unwrap_or_default())
 }
 
 fn gains(report: &Report) -> Option<String> {

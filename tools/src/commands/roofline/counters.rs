@@ -40,8 +40,11 @@ pub fn count(passes: &[&Launches]) -> Option<Result<Counted, String>> {
             return Err("its launches differ in size, and only some were measured; give it a row in --counts".into());
         }
         // Counters see the whole device.
-        if passes.iter().any(|pass| pass.shared_nanos > pass.nanos / 20) {
-            return Err("it ran beside other kernels, whose counts are mixed with its own; run them one at a time".into());
+        if passes.iter().any(|pass| pass.has_shared) {
+            return Err("it ran beside other kernels or copies, whose counts are mixed with its own; run them one at a time".into());
+        }
+        if passes.iter().any(|pass| pass.may_have_shared) {
+            return Err("work that was not timed may have run beside it; record without pauses, filters or sampling".into());
         }
         if means.iter().any(|(name, &mean)| name.starts_with(MATRIX_PREFIX) && mean > 0.0) {
             return Err("it uses the matrix engines, whose roof is not measured".into());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use xputrace_format::counters::Kind;
 use xputrace_format::note::{self, Category, Device};
@@ -10,6 +11,9 @@ use xputrace_format::note::{self, Category, Device};
 use crate::model::counters::Counters;
 use crate::model::{Outcome, Process, Time, Trace};
 use crate::probe::Api;
+
+/// Commands that follow each other can seem to overlap by this much.
+const SLACK_NANOS: u64 = 2_000;
 
 #[derive(Clone, Default)]
 pub struct Launches {
@@ -24,8 +28,10 @@ pub struct Launches {
     pub counters: BTreeMap<String, f64>,
     /// That mean is of only some launches.
     pub is_partly_counted: bool,
-    /// In a trace with counters: for how long its device had other work too.
-    pub shared_nanos: u64,
+    /// In a trace with counters: its device had other work at the same time.
+    pub has_shared: bool,
+    /// Likewise, its device has several queues, whose work was not all timed.
+    pub may_have_shared: bool,
 }
 
 pub struct DeviceKernels<'t> {
@@ -45,24 +51,30 @@ impl DeviceKernels<'_> {
     }
 }
 
+/// A command's device by its index, its start and end, and its name if it is a kernel.
+type Span<'t> = (usize, Time, Time, Option<&'t str>);
+
 pub fn gather(trace: &Trace) -> Vec<DeviceKernels<'_>> {
-    let (mut all, mut spans) = (Vec::new(), Vec::new());
+    let (mut all, mut spans, mut queues) = (Vec::new(), Vec::new(), Vec::new());
+    let has_counters = trace.processes().iter().any(|it| !it.definitions().counter_sets.is_empty());
     for process in trace.processes() {
         let mut places = FxHashMap::default();
-        let has_counters = !process.definitions().counter_sets.is_empty();
+        for &queue in process.definitions().queues.keys() {
+            places.extend(process.device_of(queue).map(|it| (queue, place(&mut all, process, it))));
+        }
+        queues.extend(places.values().copied());
         let Ok(()) = process.for_each_device_command(|found| {
-            let ((name, category), queue) =
-                (process.label(found.command.label), found.command.queue);
-            if category == Category::Kernel
-                && let Some(device) = process.device_of(queue)
-            {
-                let index =
-                    *places.entry(queue).or_insert_with(|| place(&mut all, process, device));
-                let launches = all[index].kernels.entry(name).or_default();
+            let (name, category) = process.label(found.command.label);
+            let kernel = (category == Category::Kernel).then_some(name);
+            if let Some(&index) = places.get(&found.command.queue) {
+                let launches = kernel.map(|name| all[index].kernels.entry(name).or_default());
                 if let Outcome::Timed { duration, placement } = found.outcome {
-                    let start = placement.filter(|_| has_counters).map(|it| it.start);
-                    spans.extend(start.map(|start| (index, start, start.plus(duration), name)));
-                    launches.add(duration, found.work.global_size);
+                    // Durations are nominal, and the device's clock may run fast.
+                    let length = duration - duration / 1000;
+                    let placed =
+                        placement.filter(|_| has_counters && category != Category::Barrier);
+                    spans.extend(placed.map(|it| (index, it.start, it.start.plus(length), kernel)));
+                    launches.into_iter().for_each(|it| it.add(duration, found.work.global_size));
                 }
             }
             Ok::<_, Infallible>(())
@@ -70,21 +82,25 @@ pub fn gather(trace: &Trace) -> Vec<DeviceKernels<'_>> {
     }
     add_counters(&mut all, trace);
     add_overlaps(&mut all, spans);
+    for index in queues.into_iter().duplicates().filter(|_| trace.omits().device_times) {
+        all[index].kernels.values_mut().for_each(|it| it.may_have_shared = has_counters);
+    }
+    all.retain(|device| !device.kernels.is_empty());
     all
 }
 
-/// A span has its device's index, its start and end, and its kernel.
-fn add_overlaps<'t>(all: &mut [DeviceKernels<'t>], mut spans: Vec<(usize, Time, Time, &'t str)>) {
+/// However short the other command is, it can have most of the counts.
+fn add_overlaps<'t>(all: &mut [DeviceKernels<'t>], mut spans: Vec<Span<'t>>) {
     spans.sort_unstable();
     for of_device in spans.chunk_by(|a, b| a.0 == b.0) {
         let (device, _, mut busy_until, mut busy_with) = of_device[0];
-        for &(_, start, end, name) in &of_device[1..] {
-            let shared = end.min(busy_until).since(start);
-            for name in [name, busy_with] {
-                let launches = all[device].kernels.entry(name).or_default();
-                launches.shared_nanos = launches.shared_nanos.saturating_add(shared);
+        for &(_, start, end, kernel) in &of_device[1..] {
+            if busy_until.since(start) > SLACK_NANOS {
+                for name in [kernel, busy_with].into_iter().flatten() {
+                    all[device].kernels.entry(name).or_default().has_shared = true;
+                }
             }
-            (busy_until, busy_with) = (busy_until, busy_with).max((end, name));
+            (busy_until, busy_with) = (busy_until, busy_with).max((end, kernel));
         }
     }
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde::Serialize;
 use xputrace_format::settings::nearest;
 
@@ -98,6 +99,8 @@ impl Report {
             );
         }
         let mut warnings = Vec::from_iter(traces.iter().flat_map(Trace::warnings));
+        let omissions = traces.iter().flat_map(Trace::omissions).unique();
+        warnings.extend(omissions.map(|text| format!("only timed launches are shown. {text}")));
         let devices = passes[0].iter().map(|timed| {
             let same = passes.iter().flatten().filter(|it| it.is(timed.process, timed.device));
             let device = Device::of(timed, &Vec::from_iter(same), table, supply);

@@ -32,6 +32,7 @@ fn write_energy(out: &mut impl Write, counters: &Counters) -> io::Result<()> {
     let gaps = [
         (counters.energy_unread > 0).then(|| format!("{unread} that could not be read")),
         counters.omits_time.then(|| "the time that was paused or discarded".to_owned()),
+        counters.is_cut_short.then(|| "the time after the last sample".to_owned()),
     ];
     let joules = measure(joules, "J", Kind::Amount);
     match &*gaps.into_iter().flatten().join(", and ") {

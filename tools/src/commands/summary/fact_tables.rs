@@ -49,14 +49,18 @@ fn kernel<'r>(row: &'r KernelRow) -> Row<'r, 5> {
 }
 
 fn copy<'r>(row: &'r DeviceRow) -> Option<Row<'r, 6>> {
-    let (route, total) = (row.variant.route?, Some(row.bytes).filter(|&total| total > 0));
+    let (count, total) = row.estimate.map_or((row.count, row.bytes), |all| (all.count, all.bytes));
+    let (route, total) = (row.variant.route?, Some(total).filter(|&total| total > 0));
+    // The bandwidth is that of the timed ones.
+    let mark = if row.estimate.is_some() { "~" } else { "" };
+    let rate = row.flow.as_ref()?.bytes_per_second;
     let cells = [
         kind_name(route.from).into(),
         kind_name(route.to).into(),
-        grouped(row.count),
+        grouped(count),
         shown(total, bytes),
-        shown(total.and_then(|total| total.checked_div(row.count)), bytes),
-        shown(row.flow.as_ref()?.bytes_per_second, |rate| bytes(rate) + "/s"),
+        shown(total.and_then(|total| total.checked_div(count)), bytes),
+        rate.map(|rate| format!("{mark}{}/s", bytes(rate))).unwrap_or_default(),
     ];
     Some(Row { name: row.name.into(), cells })
 }

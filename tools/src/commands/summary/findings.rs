@@ -10,7 +10,7 @@ use xputrace_format::schema::Role;
 
 use crate::model::Trace;
 use crate::model::profile::Profile;
-use crate::text::{bytes, counted, grouped};
+use crate::text::{bytes, counted, grouped, numbered};
 
 /// Anything less frequent is no habit.
 const MIN_REPEATS: u64 = 20;
@@ -177,7 +177,7 @@ fn starved_devices(profile: &Profile) -> impl Iterator<Item = Finding> {
         cost_ns: device.idle_nanos(),
         text: format!(
             "A device starved by the host: {}{} was idle for {:.0}% of the time{}",
-            device.name,
+            numbered(&device.name, device.number),
             device.host.as_ref().map_or(String::new(), |host| format!(" on {host}")),
             100.0 * device.idle_nanos() as f64 / device.last.since(device.first) as f64,
             if others > 0 {

@@ -10,7 +10,7 @@ use super::leaks::{self, Leak};
 use super::tables::{Row, write_table};
 use crate::model::profile::{Activity, Profile};
 use crate::model::{Time, Trace};
-use crate::text::{Escaped, bytes, duration, grouped};
+use crate::text::{Escaped, bytes, duration, grouped, numbered};
 
 #[derive(Default, Serialize)]
 pub struct Overview<'t> {
@@ -31,6 +31,8 @@ pub struct Overview<'t> {
 #[derive(Serialize)]
 struct Utilisation {
     device: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    number: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     host: Option<String>,
     busy_ns: u64,
@@ -70,6 +72,7 @@ impl<'t> Overview<'t> {
         let utilisation =
             profile.devices.iter().filter(|_| !omits.device_times).map(|device| Utilisation {
                 device: device.name.clone(),
+                number: device.number,
                 host: device.host.clone(),
                 busy_ns: device.busy_nanos,
                 idle_ns: device.idle_nanos(),
@@ -101,10 +104,11 @@ impl<'t> Overview<'t> {
                     alike.iter().map(nanos).fold(0, u64::saturating_add) / alike.len() as u64
                 };
                 let (busy, idle) = (mean(|one| one.busy_ns), mean(|one| one.idle_ns));
-                let Utilisation { device, host, .. } = &alike[0];
+                let Utilisation { device, number, host, .. } = &alike[0];
+                let title = numbered(device, *number);
                 let name = match (alike.len(), host) {
-                    (1, None) => device.into(),
-                    (1, Some(host)) => format!("{device} on {host}").into(),
+                    (1, None) => title.into(),
+                    (1, Some(host)) => format!("{title} on {host}").into(),
                     (count, _) => format!("{device}, mean of {}", grouped(count as u64)).into(),
                 };
                 Row {

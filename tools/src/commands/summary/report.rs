@@ -31,6 +31,9 @@ pub struct Report<'t> {
     pub allocations: Vec<MemoryRow>,
     pub pending: Vec<Shortfall<'t>>,
     pub untimed: Vec<Shortfall<'t>>,
+    /// Those among the unsampled ones that no estimate has.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unestimated: Vec<Shortfall<'t>>,
     pub unfinished: Vec<Unfinished>,
     #[serde(flatten)]
     pub overview: Overview<'t>,
@@ -314,6 +317,10 @@ impl<'t> Report<'t> {
         add(&mut self.totals.pending_commands, tally.pending);
         if tally.pending > 0 {
             Shortfall { name, count: tally.pending, reason: None }.add_to(&mut self.pending);
+        }
+        if tally.unestimated > 0 {
+            Shortfall { name, count: tally.unestimated, reason: None }
+                .add_to(&mut self.unestimated);
         }
         for (&reason, &count) in &tally.untimed {
             add(&mut self.totals.untimed_commands, count);

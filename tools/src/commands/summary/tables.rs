@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use super::fact_tables;
 use super::report::{DeviceRow, Launch, Percentiles, Report, Shortfall, Times, Totals};
+use crate::model::profile::Estimate;
 use crate::text::{self, Shape, bytes, counted, duration, grouped, shortened};
 
 const WIDTH: usize = 120;
@@ -37,6 +38,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         let commands = counted(totals.device_commands, "command");
         write!(out, "\nDevice: {commands} took {}", duration(totals.device_ns))?;
         match totals.estimated_device_ns.map(duration) {
+            Some(all) if !report.unestimated.is_empty() => {
+                writeln!(out, ", and with the unsampled ones ≥ {all}. A ~ marks an estimate.")?
+            }
             Some(all) => {
                 writeln!(out, ", and with the unsampled ones ~{all}. A ~ marks an estimate.")?
             }
@@ -49,7 +53,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
                 Some(distinction) => format!("{} ({distinction})", row.name).into(),
                 None => row.name.into(),
             },
-            cells: device_cells(row, totals),
+            cells: device_cells(row, report),
         });
         writeln!(out, "\n{}", table("Kernel or command", HEADINGS, rows.collect()))?;
     } else if report.pending.is_empty() && report.untimed.is_empty() {
@@ -99,7 +103,8 @@ fn cells(
 }
 
 /// Where commands were sampled, the count is of all, and percentiles are of the timed ones.
-fn device_cells(row: &DeviceRow, totals: &Totals) -> [String; HEADINGS.len()] {
+fn device_cells(row: &DeviceRow, report: &Report) -> [String; HEADINGS.len()] {
+    let totals = &report.totals;
     let (mut count, mut times) = (row.count, row.times);
     if let Some(all) = row.estimate {
         (count, times.total_ns, times.mean_ns) =
@@ -108,12 +113,17 @@ fn device_cells(row: &DeviceRow, totals: &Totals) -> [String; HEADINGS.len()] {
     let all_nanos = totals.estimated_device_ns.unwrap_or(totals.device_ns);
     let mut cells = cells(count, (times, row.percentiles), all_nanos, row.failures, work(row));
     for (cell, heading) in cells.iter_mut().zip(HEADINGS) {
-        let is_estimate = match heading {
-            "Count" | "Failed" | "Work" => false,
-            "Share" => totals.estimated_device_ns.is_some(),
-            _ => row.estimate.is_some(),
+        let mark = match (heading, row.estimate) {
+            ("Share", _) if !report.unestimated.is_empty() => {
+                *cell = "?".into();
+                ""
+            }
+            ("Share", _) if totals.estimated_device_ns.is_some() => "~",
+            ("Count" | "Failed" | "Work", _) | (_, None) => "",
+            ("Total" | "Mean", Some(Estimate { unestimated: 1.., .. })) => "≥ ",
+            _ => "~",
         };
-        cell.insert_str(0, if is_estimate { "~" } else { "" });
+        cell.insert_str(0, mark);
     }
     cells
 }
@@ -172,6 +182,15 @@ fn write_shortfalls(out: &mut impl Write, report: &Report) -> io::Result<()> {
     };
     list("Pending", totals.pending_commands, "with no recorded end", &report.pending)?;
     list("Untimed", totals.untimed_commands, "with no known duration", &report.untimed)?;
+    if !report.device.is_empty() {
+        let count = report.unestimated.iter().map(|row| row.count).sum();
+        list(
+            "In no estimate",
+            count,
+            "with no timed one of about their size",
+            &report.unestimated,
+        )?;
+    }
 
     if totals.unfinished_calls > 0 {
         let calls = counted(totals.unfinished_calls, "call");

@@ -27,6 +27,8 @@ pub struct Identity {
     /// `None` for commands that could not be timed, and for shapes beyond the limit.
     pub work: Option<Work>,
     pub device: String,
+    /// If its process used several of that name.
+    pub device_number: Option<u32>,
     pub build: Build,
 }
 
@@ -71,6 +73,8 @@ pub struct Commands {
     /// Of those that were not sampled. The time is an estimate.
     pub unsampled_nanos: u64,
     pub unsampled_bytes: u64,
+    /// How many of them that time lacks.
+    pub unestimated: u64,
     /// The first process that had one, by its index, and its label there.
     pub example: (usize, LabelId),
     /// The length of a tick of the device's counter, rounded up.
@@ -83,6 +87,7 @@ impl Commands {
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.unsampled_nanos = self.unsampled_nanos.saturating_add(other.unsampled_nanos);
         self.unsampled_bytes = self.unsampled_bytes.saturating_add(other.unsampled_bytes);
+        self.unestimated += other.unestimated;
         self.unplaced += other.unplaced;
         self.pending += other.pending;
         for (&reason, count) in &other.untimed {
@@ -94,6 +99,8 @@ impl Commands {
 
 pub struct DeviceUse {
     pub name: String,
+    /// If its first process used several of that name.
+    pub number: Option<u32>,
     /// If the trace has several.
     pub host: Option<String>,
     /// The start of its first command, and the end of its last.
@@ -137,7 +144,8 @@ impl<'t> DeviceKey<'t> {
 struct Groups<'t> {
     by_identity: BTreeMap<Identity, usize>,
     commands: Vec<Commands>,
-    by_device: BTreeMap<DeviceKey<'t>, usize>,
+    /// Each with its index and its number.
+    by_device: BTreeMap<DeviceKey<'t>, (usize, Option<u32>)>,
     intervals: Intervals,
 }
 
@@ -153,11 +161,19 @@ pub(super) fn add(profile: &mut Profile, trace: &Trace) -> Busy {
     profile.commands = by_identity.into_iter().map(take).collect();
     let (covers, busy) = intervals.settle(by_device.len());
     let has_several_hosts = trace.has_several_hosts();
-    for (key, index) in by_device {
+    for (key, (index, number)) in by_device {
         if let Some(Cover { first, last, nanos: busy_nanos, intervals: commands }) = covers[index] {
             let (name, host) =
                 (key.name.to_owned(), has_several_hosts.then(|| key.host.to_owned()));
-            profile.devices.push(DeviceUse { name, host, first, last, busy_nanos, commands });
+            profile.devices.push(DeviceUse {
+                name,
+                number,
+                host,
+                first,
+                last,
+                busy_nanos,
+                commands,
+            });
         }
     }
     busy
@@ -226,6 +242,7 @@ impl<'t> Groups<'t> {
     ) -> (usize, Option<usize>) {
         let ((name, category), facts) = (process.label(id), process.facts(id));
         let device = process.device_of(queue);
+        let device_number = device.and_then(|device| process.device_number(device));
         let identity = Identity {
             name: name.to_owned(),
             category,
@@ -237,6 +254,7 @@ impl<'t> Groups<'t> {
             route: facts.route,
             work,
             device: device.map(|device| device.name.clone()).unwrap_or_default(),
+            device_number,
             build: Build::of(process, id),
         };
         let group = *self.by_identity.entry(identity).or_insert_with(|| {
@@ -250,7 +268,7 @@ impl<'t> Groups<'t> {
         });
         let device = device.filter(|_| category != Category::Barrier).map(|device| {
             let next = self.by_device.len();
-            *self.by_device.entry(DeviceKey::of(process, device)).or_insert(next)
+            self.by_device.entry(DeviceKey::of(process, device)).or_insert((next, device_number)).0
         });
         (group, device)
     }

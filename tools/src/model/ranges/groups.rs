@@ -28,15 +28,20 @@ pub struct Inside {
     /// Those that `device_ns` is the sum of.
     pub timed_commands: u64,
     pub device_ns: u64,
+    /// The recording left commands out.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
 impl Inside {
-    /// For people. It is only a lower bound if some commands were not timed.
+    /// For people. It is only a lower bound if some commands were not timed or recorded.
     pub fn device_time(&self) -> String {
         match self.timed_commands {
             _ if self.device_commands == 0 => String::new(),
             0 => "?".into(),
-            timed if timed < self.device_commands => format!("≥ {}", duration(self.device_ns)),
+            timed if timed < self.device_commands || self.is_partial => {
+                format!("≥ {}", duration(self.device_ns))
+            }
             _ => duration(self.device_ns),
         }
     }
@@ -48,6 +53,7 @@ impl Inside {
             device_commands: join(self.device_commands, other.device_commands),
             timed_commands: join(self.timed_commands, other.timed_commands),
             device_ns: join(self.device_ns, other.device_ns),
+            is_partial: self.is_partial || other.is_partial,
         }
     }
 }
@@ -97,7 +103,9 @@ impl RangeGroups {
                 groups[place].unfinished += 1;
             }
             if !threads.is_empty() {
+                let is_partial = process.omits().commands;
                 let mut add = |name, inside| {
+                    let inside = Inside { is_partial, ..inside };
                     let place = place_of(name, &mut groups);
                     groups[place].inside = groups[place].inside.zip(inside, u64::saturating_add);
                 };

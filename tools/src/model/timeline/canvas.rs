@@ -88,15 +88,8 @@ impl<'a> Canvas<'a> {
         if let Some(&track) = self.devices.get(&id) {
             return track;
         }
-        let devices = &self.process.definitions().devices;
-        let device = id.and_then(|id| devices.get(&id));
-        let name = match device {
-            Some(own) if devices.values().filter(|other| other.name == own.name).count() > 1 => {
-                format!("{} (device {})", own.name, own.id.0)
-            }
-            Some(own) => own.name.clone(),
-            None => "unknown device".into(),
-        };
+        let device = id.and_then(|id| self.process.definitions().devices.get(&id));
+        let name = device.map_or("unknown device".into(), |it| self.process.device_title(it));
         let track = self.track(None, id.map_or(0, |id| id.0), name);
         self.known(track).is_hidden = !self.selection.admits_device(self.process, device);
         *self.devices.entry(id).or_insert(track)

@@ -1,6 +1,8 @@
 //! Sides that do not hold the same work, and differences that pooled rows would hide.
 
-use xputrace_format::{Checksum, HostTicks, Moment};
+use xputrace_format::capture::Selection;
+use xputrace_format::npu::Graph;
+use xputrace_format::{Checksum, Command, HostTicks, Moment, UntimedReason};
 
 use super::*;
 use crate::builder::BUILD;
@@ -139,7 +141,7 @@ fn work_that_has_no_match_or_lost_its_times_gets_no_all_clear() {
         let (thread, at) = (trace.current_thread(), HostTicks(99 * MILLI));
         trace.call(APPEND, [at.0, at.0 + 1_000], &[]);
         let (queue, label, submitted_by) = (QueueId(0), LabelId(7), Moment { thread, at });
-        let command = xputrace_format::Command { queue, sequence: 40, label, submitted_by };
+        let command = Command { queue, sequence: 40, label, submitted_by };
         trace.device_record(DeviceRecord::Submitted(command));
         if is_timed {
             let finished = samples::finished(command, [100 * MILLI, 500 * MILLI]);
@@ -191,4 +193,91 @@ fn another_program_host_or_arguments_are_listed_and_the_arguments_stay_private()
         let text = against(new);
         assert!(text.contains(expected) && !text.contains("secret"), "{text}");
     }
+}
+
+/// Executions of a label on a queue, long after the usual ones, from the `first` of its sequence.
+fn add_work(trace: &mut Builder, [queue, label]: [u32; 2], first: u64, count: u64, nanos: u64) {
+    for sequence in first..first + count {
+        let command = later_command(trace, [queue, label], sequence);
+        let start = command.submitted_by.at.0 + 2_000;
+        let finished = samples::finished(command, [start, start + nanos]);
+        trace.device_record(DeviceRecord::Finished(finished));
+    }
+}
+
+fn later_command(trace: &mut Builder, [queue, label]: [u32; 2], sequence: u64) -> Command {
+    let at = HostTicks((100 + 20 * sequence) * MILLI);
+    trace.call(APPEND, [at.0, at.0 + 1_000], &[]);
+    let submitted_by = Moment { thread: trace.current_thread(), at };
+    Command { queue: QueueId(queue), sequence, label: LabelId(label), submitted_by }
+}
+
+#[test]
+fn a_slow_device_is_not_hidden_by_another_of_its_model() {
+    let with_second = |nanos| {
+        let mut trace = USUAL.build();
+        trace.device(1, "Example GPU", 1_000_000_000, 64);
+        add_work(&mut trace, [1, 0], 0, 10, nanos);
+        [trace]
+    };
+    let lines = lines(&sides(with_second(MILLI / 4), with_second(3 * MILLI / 4)));
+    assert!(lines[0].starts_with("Regression: axpy 1024x768/16x16 (device 1) is"), "{lines:?}");
+}
+
+#[test]
+fn graphs_that_were_numbered_in_another_order_are_matched_by_their_hashes() {
+    let with_graphs = |names: [&str; 2]| {
+        let mut trace = USUAL.build();
+        for (index, name) in (0..).zip(names) {
+            let (label, hash) = (LabelId(7 + index), Some(index.to_string()));
+            trace.label(label.0, Category::Inference, name);
+            trace.note(Note::Graph(Graph { name: name.into(), label, hash, ..Graph::default() }));
+            let index = u64::from(index);
+            add_work(&mut trace, [0, label.0], 40 + 10 * index, 10, (1 + 3 * index) * MILLI);
+        }
+        [trace]
+    };
+    let (first, second) = ("x[8] -> y #d21a", "x[8] -> y #d21a.2");
+    let lines = lines(&sides(with_graphs([first, second]), with_graphs([second, first])));
+    assert!(lines[0].starts_with("No regression."), "{lines:?}");
+}
+
+#[test]
+fn barriers_without_times_are_no_reason_for_doubt_and_copies_are() {
+    let with_untimed = |category| {
+        let mut trace = USUAL.build();
+        trace.label(7, category, "other");
+        for sequence in 40..100 {
+            let command = later_command(&mut trace, [0, 7], sequence);
+            trace.device_record(DeviceRecord::Untimed(command, UntimedReason::NoStamps));
+        }
+        [trace]
+    };
+    let status = |category| status(&sides(with_untimed(category), with_untimed(category)), "");
+    assert_eq!([Category::Barrier, Category::Transfer].map(status), [0, 2]);
+}
+
+#[test]
+fn work_that_sampling_missed_on_one_side_is_named() {
+    let [mut old, mut new] = [USUAL.build(), USUAL.build()];
+    [&mut old, &mut new].into_iter().for_each(|it| it.label(7, Category::Kernel, "gemm"));
+    add_work(&mut old, [0, 7], 40, 10, 15 * MILLI);
+    let command = later_command(&mut new, [0, 7], 49);
+    let command = Command { sequence: Command::NO_SEQUENCE, ..command };
+    new.device_record(DeviceRecord::Unsampled(command, Work::default()));
+    new.note(Note::Selection(Selection { timed_one_in: Some(100), ..Selection::default() }));
+    let lines = lines(&sides([old], [new]));
+    assert!(lines[0].starts_with("Cannot tell: sampling missed gemm "), "{lines:?}");
+    assert!(lines.contains(&"Timed on one side only: gemm 1024x768/16x16, for 150 ms.".into()));
+}
+
+#[test]
+fn checksums_of_nothing_give_no_all_clear() {
+    let hashing = || {
+        let mut trace = USUAL.build();
+        trace.note(Note::Selection(Selection { has_checksums: true, ..Selection::default() }));
+        [trace]
+    };
+    let lines = lines(&sides(hashing(), hashing()));
+    assert!(lines[0].starts_with("Cannot tell: no checksum could be compared"), "{lines:?}");
 }
