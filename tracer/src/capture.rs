@@ -14,7 +14,7 @@ use xputrace_format::words::Count;
 pub(crate) use self::checked::{read_integer, read_pieces, read_properties, read_text};
 pub(crate) use self::compact::Compact;
 use self::walker::{Place, Walker};
-use crate::guard::guarded_in_memory;
+use crate::guard::guarded_quickly;
 use crate::layout::Layout;
 
 /// A record being filled.
@@ -87,7 +87,7 @@ impl Capture {
         fn run(capture: Capture, work: impl FnOnce(&mut Walker) -> Option<()>) -> usize {
             let mut walker = Walker { capture, depth: 0 };
             let start = walker.capture.words;
-            if guarded_in_memory(|| walker.or_not_read(work)).is_none() {
+            if guarded_quickly(|| walker.or_not_read(work)).is_none() {
                 walker.capture.words = start;
                 walker.capture.not_read();
             }
@@ -101,7 +101,7 @@ impl Capture {
         // SAFETY: the caller vouches for it.
         let bytes = unsafe { std::slice::from_raw_parts(address, layout.size()) };
         let mut walker = Walker { capture: Self { ..*self }, depth: 0 };
-        guarded_in_memory(|| walker.value(layout, bytes, &[]));
+        guarded_quickly(|| walker.value(layout, bytes, &[]));
         self.words = walker.capture.words;
     }
 

@@ -15,12 +15,13 @@ static BROKEN: AtomicBool = AtomicBool::new(false);
 #[inline]
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
     let _cancellation = PostponeCancellation::new();
-    guarded_in_memory(work)
+    guarded_quickly(work)
 }
 
-/// As [`guarded`], and faster, for work that calls no driver and no cancellation point.
+/// For what each launch or call does, to which postponing cancellation would add 25 ns. The work must
+/// reach no cancellation point, except in a [`guarded`] of its own.
 #[inline]
-pub(crate) fn guarded_in_memory<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn guarded_quickly<T>(work: impl FnOnce() -> T) -> Option<T> {
     let _errno = KeepErrno::new();
     catch_unwind(AssertUnwindSafe(work)).ok()
 }

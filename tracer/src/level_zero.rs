@@ -34,7 +34,8 @@ use rustc_hash::FxHashMap;
 use xputrace_format::QueueId;
 
 use crate::Handle;
-use crate::guard::guarded;
+use crate::guard::guarded_quickly;
+use crate::os::threads::PostponeCancellation;
 use crate::session::Session;
 use crate::timing::{Effort, Harvest, Timing};
 
@@ -97,8 +98,15 @@ impl DerefMut for Locked<'_> {
 /// Runs a hook's work under the lock. `None` if nothing is being recorded.
 #[inline]
 fn with_state<T>(work: impl FnOnce(&mut State, &'static Timing) -> Option<T>) -> Option<T> {
+    let _cancellation = PostponeCancellation::new();
+    with_state_quickly(work)
+}
+
+/// The same, by [`guarded_quickly`].
+#[inline]
+fn with_state_quickly<T>(work: impl FnOnce(&mut State, &'static Timing) -> Option<T>) -> Option<T> {
     let timing = &Session::existing()?.timing;
-    guarded(|| work(&mut *lock(timing)?, timing))?
+    guarded_quickly(|| work(&mut *lock(timing)?, timing))?
 }
 
 /// As [`with_state`], for work that gives nothing.

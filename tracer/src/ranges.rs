@@ -14,7 +14,7 @@ use xputrace_format::ranges::RangeName;
 use xputrace_format::record::Tag;
 use xputrace_format::{HostTicks, RangeNameId, ThreadId};
 
-use crate::guarded;
+use crate::guard::{guarded, guarded_quickly};
 use crate::os::clock;
 use crate::recorder::{self, append, own_writer};
 use crate::ring::Writer;
@@ -219,7 +219,7 @@ pub fn end(domain: u32) {
 
 /// Begins an overlapped range, unless one with that key is open.
 pub fn start(domain: Domain, key: Key, name: &[u8]) {
-    guarded(|| {
+    guarded_quickly(|| {
         let ready = prepare(domain, name)?;
         let (ranges, thread) = (&Session::existing()?.ranges, recorder::thread());
         let mut overlapped = ranges.overlapped.lock();
@@ -236,7 +236,7 @@ pub fn start(domain: Domain, key: Key, name: &[u8]) {
 }
 
 fn take(domain: u32, key: Key) -> Option<(Open, ThreadId)> {
-    guarded(|| Session::existing()?.ranges.overlapped.lock().remove(&(domain, key)))?
+    guarded_quickly(|| Session::existing()?.ranges.overlapped.lock().remove(&(domain, key)))?
 }
 
 pub fn stop(domain: u32, key: Key) {

@@ -4,14 +4,16 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use crate::Handle;
+use crate::os::threads::PostponeCancellation;
 
 pub(crate) fn succeeded(result: u64) -> bool {
     result as u32 == ze_sys::ZE_RESULT_SUCCESS
 }
 
-/// Makes an object with a call that stores its handle.
+/// Makes an object with a call that stores its handle. A launch may need one, and the driver may
+/// reach a cancellation point for it.
 pub(crate) fn make(call: impl FnOnce(*mut Handle) -> u32) -> Option<Handle> {
-    let mut handle = Handle::NULL;
+    let (mut handle, _cancellation) = (Handle::NULL, PostponeCancellation::new());
     ok(call(&mut handle)).and(handle.non_null())
 }
 

@@ -21,7 +21,7 @@ use super::queries::{self, Probe};
 use super::saves::{Commands, Delivery, Item};
 use super::submissions::Submission;
 use super::twins::Operation;
-use super::{State, update, with_state};
+use super::{State, update, with_state_quickly};
 use crate::arrays::elements;
 use crate::calls::Context;
 use crate::control::selection::{Fate, may_time};
@@ -79,7 +79,8 @@ impl Append<'_> {
     pub unsafe fn run(&self, call: &dyn Fn(u64) -> u64) -> u64 {
         let mut may_inject = true;
         loop {
-            let Some(plan) = &mut with_state(|state, timing| self.plan(state, timing, may_inject))
+            let Some(plan) =
+                &mut with_state_quickly(|state, timing| self.plan(state, timing, may_inject))
             else {
                 return lists::after_unknown(call(self.event.0 as u64));
             };

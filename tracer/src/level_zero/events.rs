@@ -10,10 +10,10 @@ use super::contexts::Slots;
 use super::queues::{Mark, Queues};
 use super::signals::{Key, Signal};
 use super::stamps::{self, Reading, Stamps};
-use super::{State, lock, update, with_state};
+use super::{State, lock, update, with_state, with_state_quickly};
 use crate::capture::read_integer;
 use crate::control::selection::may_time;
-use crate::guard::{guarded, is_broken};
+use crate::guard::{guarded, guarded_quickly, is_broken};
 use crate::session::Session;
 use crate::ze::{ok, succeeded};
 use crate::{Dispatch, Handle};
@@ -296,14 +296,14 @@ pub fn reset_on_host(event: Handle, call: impl FnOnce() -> u64) -> u64 {
     });
     let result = call();
     if succeeded(result) {
-        guarded(|| state.was_reset_on_host(event));
+        guarded_quickly(|| state.was_reset_on_host(event));
     }
     result
 }
 
 /// The program has seen the event signalled, so that a query of it will not wait.
 pub fn seen_signalled(event: Handle) {
-    with_state(|state, _| {
+    with_state_quickly(|state, _| {
         // Collecting a bridged kernel brings out what it printed, as this wait would have.
         if let Some(queue) = state.events.get_mut(&event)?.bridged_on.take() {
             state.sweep(queue, usize::MAX);

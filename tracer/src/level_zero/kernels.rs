@@ -3,7 +3,7 @@
 use xputrace_format::{LabelId, Work};
 
 use super::images::volume;
-use super::{State, with_state};
+use super::{State, with_state, with_state_quickly};
 use crate::Handle;
 use crate::timing::Extent;
 
@@ -21,7 +21,7 @@ pub fn created(kernel: Handle, label: Option<LabelId>) {
 }
 
 pub fn resized(kernel: Handle, group_size: [u32; 3]) {
-    with_state(|state, _| {
+    with_state_quickly(|state, _| {
         state.kernels.get_mut(&kernel).map(|kernel| kernel.group_size = group_size)
     });
 }

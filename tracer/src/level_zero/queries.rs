@@ -23,6 +23,7 @@ use crate::Handle;
 use crate::arrays::elements;
 use crate::metrics::groups::{Measured, checked};
 use crate::metrics::{GAVE_WAY, complain, complain_of_driver};
+use crate::os::threads::PostponeCancellation;
 use crate::timing::{Harvest, Timing};
 use crate::ze::{ok, succeeded};
 
@@ -70,6 +71,8 @@ struct Pending {
 impl State {
     #[cold]
     pub(super) fn take_probe(&mut self, traits: Traits, is_recorded: bool) -> Option<Arc<Probe>> {
+        // A launch gets here, and drivers open files for metrics.
+        let _cancellation = PostponeCancellation::new();
         let key @ [context, device] = [traits.engine.context, traits.engine.device];
         let (next, id) = (self.contexts.get(&context)?.next, self.devices.get(&device)?.id);
         let activate = || {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use xputrace_format::QueueId;
 
 use super::signals::Signal;
-use super::{State, devices, with_state};
+use super::{State, devices, with_state, with_state_quickly};
 use crate::guard::guarded;
 use crate::timing::Timing;
 use crate::ze::succeeded;
@@ -207,7 +207,7 @@ pub fn destroy(handle: Handle, call: impl FnOnce() -> u64) -> u64 {
 }
 
 pub fn wait(queue: Handle, call: impl FnOnce() -> u64) -> u64 {
-    let mark = with_state(|state, _| {
+    let mark = with_state_quickly(|state, _| {
         let queue = state.queues.get(state.queue_ids.get(&queue)?)?;
         // A submission that another thread is still making is not covered by a wait that starts now.
         Some(queue.last_mark()).filter(|_| !queue.is_submitting())
@@ -216,7 +216,7 @@ pub fn wait(queue: Handle, call: impl FnOnce() -> u64) -> u64 {
 }
 
 pub fn wait_for_fence(fence: Handle, call: impl FnOnce() -> u64) -> u64 {
-    let mark = with_state(|state, _| state.fences.get(&fence).copied());
+    let mark = with_state_quickly(|state, _| state.fences.get(&fence).copied());
     finish_if_successful(mark, call())
 }
 

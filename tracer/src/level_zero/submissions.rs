@@ -20,7 +20,7 @@ use super::{State, update, with_state};
 use crate::arrays::elements;
 use crate::calls::Context;
 use crate::control::selection::Fate;
-use crate::guard::{guarded, is_broken};
+use crate::guard::{guarded, guarded_quickly, is_broken};
 use crate::recorder::{Call, record_device, record_device_inline};
 use crate::timing::Timing;
 use crate::ze::succeeded;
@@ -142,7 +142,7 @@ impl Submission {
             record_device(&DeviceRecord::Unsampled(command, size.to_work()));
         }
         if !self.positions.is_empty() {
-            guarded(|| self.timing.expect_work());
+            guarded_quickly(|| self.timing.expect_work());
         }
     }
 

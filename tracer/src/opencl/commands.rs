@@ -12,7 +12,7 @@ use super::queues::{self, Pending};
 use crate::calls::Context;
 use crate::control::selection::Fate;
 use crate::facts::opencl_kernels;
-use crate::guard::guarded;
+use crate::guard::guarded_quickly;
 use crate::os::clock;
 use crate::recorder::record_device;
 use crate::session::Session;
@@ -40,7 +40,7 @@ pub unsafe fn enqueue(
     if let Some((command, fate @ (Fate::Counted | Fate::Omitted))) = foreseen {
         let (result, status) = call(event as u64);
         if status == 0 && fate == Fate::Counted {
-            guarded(|| {
+            guarded_quickly(|| {
                 // SAFETY: the driver has accepted the arguments.
                 let (_, work) = unsafe { measure(context.next, extent()) };
                 record_device(&DeviceRecord::Unsampled(command, work));
@@ -78,7 +78,7 @@ fn foresee(
     category: Category,
     extent: Extent,
 ) -> Option<(Command, Fate)> {
-    guarded(|| {
+    guarded_quickly(|| {
         let queue = timing.opencl.queue(queue)?;
         let label = match extent {
             Extent::Range { kernel, .. } | Extent::Kernel(kernel) => {
@@ -139,7 +139,7 @@ unsafe fn submit(
     is_chosen: bool,
 ) {
     let (next, call_end) = (context.next, clock::now());
-    guarded(|| {
+    guarded_quickly(|| {
         let queue =
             queues::adopt(timing, next, queue.non_null().or_else(|| queue_of(next, event))?)?;
         // SAFETY: the caller vouches for it.

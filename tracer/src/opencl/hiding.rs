@@ -9,7 +9,7 @@ use opencl_sys::*;
 
 use super::commands::queue_of;
 use super::queues::Queue;
-use crate::guard::guarded;
+use crate::guard::{guarded, guarded_quickly};
 use crate::session::Session;
 use crate::timing::{Effort, PATIENCE};
 use crate::{Dispatch, Handle};
@@ -20,7 +20,7 @@ fn result(status: cl_int) -> u64 {
 
 fn queue(handle: Handle) -> Option<Arc<Queue>> {
     let state = &Session::existing()?.timing.opencl;
-    guarded(|| state.queue(handle).or_else(|| state.inherited_queue(handle)))?
+    guarded_quickly(|| state.queue(handle).or_else(|| state.inherited_queue(handle)))?
 }
 
 fn release_finished(effort: Effort, patience: Duration) {

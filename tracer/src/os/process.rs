@@ -43,6 +43,7 @@ pub fn at_exit(function: extern "C" fn(*mut c_void)) {
 /// Writes a line to stderr. A pipe that nobody reads does not kill the program.
 pub fn say(message: std::fmt::Arguments) {
     let line = format!("xputrace: {}\n", message.to_string().replace(char::is_control, " "));
+    let _cancellation = super::threads::PostponeCancellation::new();
     super::threads::with_signals_blocked(|| {
         // SAFETY: the buffer is valid to read, and the set is filled before it is read.
         unsafe {
