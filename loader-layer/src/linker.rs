@@ -118,6 +118,8 @@ pub enum Place {
 static STARTUP_MODULES: AtomicUsize = AtomicUsize::new(0);
 
 pub fn remember_startup_modules() {
+    // Finding them later could have a program that is not traced at all wait for a fork.
+    [&DLSYM, &DLVSYM, &DLOPEN].into_iter().for_each(|real| _ = real.address());
     let mut count = 0;
     modules::visit::<()>(|_| {
         count += 1;

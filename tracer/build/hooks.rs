@@ -51,6 +51,9 @@ pub fn before(table: &Table, function: &Function) -> String {
     let text = facts::route(function).map(routed).unwrap_or_default();
     let mut text = text + &checksums::before(function);
     text.extend(BEFORE.iter().filter_map(|hooks| listed(hooks, function)));
+    if function.role == Role::Wait && function.api == Api::OpenCl {
+        text += "opencl::cancelling::note_waiting(true);";
+    }
     expand(table, function, &text)
 }
 

@@ -6,6 +6,7 @@
 //! The `unsafe fn`s here are hooks. Their pointers are the program's arguments, which they follow
 //! only once the driver has accepted them.
 
+pub mod cancelling;
 pub mod commands;
 pub mod devices;
 pub mod drafts;

@@ -385,6 +385,7 @@ fn attach(session: &'static Session) -> Option<&'static Ring> {
 
 /// Gives the ring back as the thread ends. A later call from a destructor takes one again.
 pub(crate) extern "C" fn detach(_: *mut c_void) {
+    guarded(|| Session::existing().map(|session| session.timing.opencl.notice_ended_thread()));
     let ring = own_writer().and_then(Writer::ring);
     set_own_writer(None);
     if let (Some(ring), Some(session)) = (ring, Session::existing()) {

@@ -121,5 +121,59 @@ static void cancels_a_thread(void) {
     REQUIRE(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
 }
 
+static void *wait_until_cancelled(void *event) {
+    pthread_cancel(pthread_self());
+    clWaitForEvents(1, event);
+    return NULL;
+}
+
+static void cancels_a_wait(void) {
+    Device device = open_device();
+    cl_event gate = MAKE(clCreateUserEvent, device.context), launched;
+    launch(make_queue(device, 0), make_increment(device).kernel, gate, &launched);
+    pthread_t thread;
+    void *result;
+    REQUIRE(pthread_create(&thread, NULL, wait_until_cancelled, &launched) == 0);
+    REQUIRE(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+}
+
+static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic int is_forking;
+
+static void take_fork_lock(void) {
+    is_forking = 1;
+    pthread_mutex_lock(&fork_lock);
+}
+
+static void release_fork_lock(void) { pthread_mutex_unlock(&fork_lock); }
+
+// Before the tracer's, as in a library, so that this handler runs after the tracer's.
+static void register_handlers(void) {
+    pthread_atfork(take_fork_lock, release_fork_lock, release_fork_lock);
+}
+__attribute__((section(".preinit_array"), used)) static void (*early)(void) = register_handlers;
+
+static void *fork_once(void *unused) {
+    if (fork() == 0)
+        _exit(0);
+    wait(NULL);
+    return unused;
+}
+
+static void looks_up_while_a_fork_waits(void) {
+    pthread_t thread;
+    pthread_mutex_lock(&fork_lock);
+    REQUIRE(pthread_create(&thread, NULL, fork_once, NULL) == 0);
+    while (!is_forking)
+        usleep(100);
+    // With a wait for each, these would outlast the test.
+    for (int round = 0; round < 1000; round++)
+        REQUIRE(dlsym(RTLD_DEFAULT, "clFinish") != NULL);
+    release_fork_lock();
+    REQUIRE(pthread_join(thread, NULL) == 0);
+    call_number(0);
+}
+
 MAIN_OF(SCENARIO(hangs), SCENARIO(has_short_threads), SCENARIO(jumps_out_of_a_call),
-        SCENARIO(queries_in_a_child), SCENARIO(forks_beside_lookups), SCENARIO(cancels_a_thread))
+        SCENARIO(queries_in_a_child), SCENARIO(forks_beside_lookups), SCENARIO(cancels_a_thread),
+        SCENARIO(cancels_a_wait), SCENARIO(looks_up_while_a_fork_waits))

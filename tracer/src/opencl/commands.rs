@@ -8,6 +8,7 @@ use xputrace_format::settings::Api;
 use xputrace_format::{Command, DeviceRecord, UntimedReason, Work};
 
 use super::ask;
+use super::cancelling::note_waiting;
 use super::queues::{self, Pending};
 use crate::calls::Context;
 use crate::control::selection::Fate;
@@ -30,6 +31,13 @@ pub unsafe fn enqueue(
     extent: impl Fn() -> Extent,
     call: impl FnOnce(u64) -> (u64, u32),
 ) -> u64 {
+    let call = |event| {
+        let may_block = category != Category::Kernel;
+        may_block.then(|| note_waiting(true));
+        let outcome = call(event);
+        may_block.then(|| note_waiting(false));
+        outcome
+    };
     let Some(session) = Session::recording().filter(|_| !context.call.is_paused) else {
         return call(event as u64).0;
     };

@@ -167,6 +167,7 @@ pub(super) fn adopt(
 /// Collects what the program has waited for. Drivers share locks between launches, queries and
 /// releases, so doing it beside the next launches costs them more: 4 µs each on an H100.
 pub fn after_wait() {
+    super::cancelling::note_waiting(false);
     guarded(|| {
         let state = &Session::existing()?.timing.opencl;
         (state.may_collect_in_any_call() || timing::is_exiting()).then(|| {

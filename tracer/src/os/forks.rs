@@ -2,11 +2,13 @@
 //! inherit that list's lock, and hang in its next `dlopen`.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 static WALKS: AtomicU32 = AtomicU32::new(0);
 static FORKS: AtomicU32 = AtomicU32::new(0);
+/// A walk has waited in vain for the latest fork, so further ones do not. One call can make hundreds.
+static IS_FORK_STUCK: AtomicBool = AtomicBool::new(false);
 
 // While a thread walks or forks, it must not wait for itself.
 thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
@@ -28,6 +30,7 @@ fn wait_for_none(count: &AtomicU32, since: &mut Option<Instant>) -> bool {
 pub fn watch() {
     extern "C" fn before() {
         IS_INSIDE.set(true);
+        IS_FORK_STUCK.store(false, SeqCst);
         FORKS.fetch_add(1, SeqCst);
         wait_for_none(&WALKS, &mut None);
     }
@@ -48,11 +51,11 @@ pub fn postponing<T>(walk: impl FnOnce() -> T) -> T {
     if IS_INSIDE.replace(true) {
         return walk();
     }
-    let (mut since, mut is_patient) = (None, true);
+    let mut since = None;
     WALKS.fetch_add(1, SeqCst);
-    while is_patient && FORKS.load(SeqCst) > 0 {
+    while FORKS.load(SeqCst) > 0 && !IS_FORK_STUCK.load(SeqCst) {
         WALKS.fetch_sub(1, SeqCst);
-        is_patient = wait_for_none(&FORKS, &mut since);
+        IS_FORK_STUCK.fetch_or(!wait_for_none(&FORKS, &mut since), SeqCst);
         WALKS.fetch_add(1, SeqCst);
     }
     let result = walk();

@@ -45,6 +45,21 @@ fn a_thread_is_cancelled_at_its_own_cancellation_point_and_not_in_the_tracer() {
 }
 
 #[test]
+fn a_lock_that_a_cancelled_wait_left_taken_does_not_hang_the_exit() {
+    let sandbox = Sandbox::new();
+    let summary = scenario(&sandbox, "safety/habits", "cancels_a_wait").trace().1.summary();
+    // It stays pending if the collector met the lock first.
+    assert_eq!(summary.total("untimed_commands") + summary.total("pending_commands"), 1);
+}
+
+#[test]
+fn a_fork_that_waits_for_the_program_holds_up_only_one_lookup() {
+    let sandbox = Sandbox::new();
+    let (_, trace) = scenario(&sandbox, "safety/habits", "looks_up_while_a_fork_waits").trace();
+    assert_eq!(trace.summary().total("calls"), 1);
+}
+
+#[test]
 fn valgrind_finds_nothing_in_reused_rings_or_device_timing() {
     let sandbox = Sandbox::new();
     let valgrind = || {
