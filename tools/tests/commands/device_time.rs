@@ -8,6 +8,8 @@ use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use xputrace::model::{Outcome, Trace, Untimed};
+use xputrace_format::capture::Selection;
+use xputrace_format::note::Note;
 use xputrace_format::{
     ClockSync, Command, DeviceRecord, DeviceTicks, Finished, HostNanos, HostTicks, Moment, Stages,
 };
@@ -120,6 +122,9 @@ impl Simulation {
         trace.device(0, "Simulated", self.clock.ticks_per_second, self.clock.valid_bits);
         // This puts the timeline's zero at the host's.
         trace.call(FINISH, [0, 0], &[0]);
+        if self.records.iter().any(|record| matches!(record, DeviceRecord::Unsampled(..))) {
+            trace.note(Note::Selection(Selection { timed_one_in: Some(9), ..Default::default() }));
+        }
         for records in self.records.chunks(1000) {
             records.iter().for_each(|&record| trace.device_record(record));
             trace.end_chunk();
@@ -352,14 +357,14 @@ proptest! {
 fn an_estimate_keeps_the_first_launch_and_each_size_apart() {
     let mut simulation = Simulation::new(Clock::NARROW);
     let work = |bytes| xputrace_format::Work { bytes, ..Default::default() };
-    for (at, (bytes, nanos)) in (1..).zip([(1, 900), (1, 10), (1, 30), (2, 500)]) {
+    for (at, (bytes, nanos)) in (1..).zip([(1, 900), (1, 10), (1, 30), (4, 500)]) {
         simulation.run([at * MILLI, at * MILLI, at * MILLI + nanos, (at + 1) * MILLI], None);
         if let Some(DeviceRecord::Finished(finished)) = simulation.records.last_mut() {
             finished.work = work(bytes);
         }
     }
     let command = Command { sequence: Command::NO_SEQUENCE, ..Command::default() };
-    for (bytes, count) in [(1, 100), (2, 3), (3, 5), (5, 7)] {
+    for (bytes, count) in [(1, 100), (4, 3), (5, 5), (9, 7)] {
         simulation.records.extend(vec![DeviceRecord::Unsampled(command, work(bytes)); count]);
     }
     let folder = simulation.folder();
@@ -367,9 +372,9 @@ fn an_estimate_keeps_the_first_launch_and_each_size_apart() {
     let (row, timed) = (&summary["device"][0], 900 + 10 + 30 + 500);
     assert_eq!([&row["count"], &row["total_ns"]], [4, timed]);
     // Two sizes were never timed. The second is near enough to stand for one of them.
-    let wanted = [119, timed + 100 * 20 + 3 * 500 + 5 * 500, 5 + 100 + 6 + 15 + 35, 7];
+    let wanted = [119, timed + 100 * 20 + 3 * 500 + 5 * 500, 7 + 100 + 12 + 25 + 63, 7];
     let fields = ["count", "total_ns", "bytes", "unestimated"];
     assert_eq!(fields.map(|field| &row["estimate"][field]), wanted);
     let text = crate::transcript(&folder, "summary trace");
-    assert!(text.contains("unsampled ones ≥ ") && text.contains("In no estimate: 7 "), "{text}");
+    assert!(text.contains(" + ?. A ~ marks") && text.contains("In no estimate: 7 "), "{text}");
 }

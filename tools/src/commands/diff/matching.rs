@@ -33,9 +33,9 @@ const FORGETTING: [fn(&mut Identity); 5] = [
         key.device.clear();
         key.build = Build { source_hash: key.build.source_hash.take(), ..Build::default() };
     },
+    |key| key.device_number = None,
     |key| key.work.iter_mut().for_each(|work| work.group_size = [0; 3]),
     |key| key.build = Build::default(),
-    |key| key.device_number = None,
 ];
 
 pub fn match_commands(sides: &Sides) -> Vec<Matched<'_>> {

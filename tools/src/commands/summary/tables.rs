@@ -38,11 +38,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         let commands = counted(totals.device_commands, "command");
         write!(out, "\nDevice: {commands} took {}", duration(totals.device_ns))?;
         match totals.estimated_device_ns.map(duration) {
-            Some(all) if !report.unestimated.is_empty() => {
-                writeln!(out, ", and with the unsampled ones ≥ {all}. A ~ marks an estimate.")?
-            }
             Some(all) => {
-                writeln!(out, ", and with the unsampled ones ~{all}. A ~ marks an estimate.")?
+                let more = if report.unestimated.is_empty() { "" } else { LACKING };
+                writeln!(out, ", and with the unsampled ones ~{all}{more}. A ~ marks an estimate.")?
             }
             None => writeln!(out)?,
         }
@@ -66,6 +64,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     write_shortfalls(out, report)?;
     write_tracer_notes(out, totals)
 }
+
+/// Follows a total that some commands are missing from.
+const LACKING: &str = " + ?";
 
 const HEADINGS: [&str; 10] =
     ["Count", "Total", "Share", "Mean", "Median", "p99", "Min", "Max", "Failed", "Work"];
@@ -113,17 +114,14 @@ fn device_cells(row: &DeviceRow, report: &Report) -> [String; HEADINGS.len()] {
     let all_nanos = totals.estimated_device_ns.unwrap_or(totals.device_ns);
     let mut cells = cells(count, (times, row.percentiles), all_nanos, row.failures, work(row));
     for (cell, heading) in cells.iter_mut().zip(HEADINGS) {
-        let mark = match (heading, row.estimate) {
-            ("Share", _) if !report.unestimated.is_empty() => {
-                *cell = "?".into();
-                ""
-            }
-            ("Share", _) if totals.estimated_device_ns.is_some() => "~",
-            ("Count" | "Failed" | "Work", _) | (_, None) => "",
-            ("Total" | "Mean", Some(Estimate { unestimated: 1.., .. })) => "≥ ",
-            _ => "~",
+        *cell = match (heading, row.estimate) {
+            ("Share", _) if !report.unestimated.is_empty() => "?".into(),
+            ("Share", _) if totals.estimated_device_ns.is_some() => format!("~{cell}"),
+            ("Count" | "Failed" | "Work", _) | (_, None) => continue,
+            ("Total", Some(Estimate { unestimated: 1.., .. })) => format!("~{cell}{LACKING}"),
+            ("Mean", Some(Estimate { unestimated: 1.., .. })) => "?".into(),
+            _ => format!("~{cell}"),
         };
-        cell.insert_str(0, mark);
     }
     cells
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use xputrace_format::note::{Category, Device, Resources, Route};
 use xputrace_format::npu::PartKind;
 use xputrace_format::{LabelId, QueueId, Work};
 
 use super::busy::{Busy, Cover, Intervals};
+use super::estimates::BySize;
 use super::{ProcessTotals, Profile, Series};
 use crate::model::{Lengths, Outcome, Process, Time, Trace, Untimed};
 
@@ -75,6 +76,8 @@ pub struct Commands {
     pub unsampled_bytes: u64,
     /// How many of them that time lacks.
     pub unestimated: u64,
+    /// What that time is estimated from. Empty unless commands were sampled.
+    pub by_size: BySize,
     /// The first process that had one, by its index, and its label there.
     pub example: (usize, LabelId),
     /// The length of a tick of the device's counter, rounded up.
@@ -186,6 +189,8 @@ impl<'t> Groups<'t> {
         let mut places = FxHashMap::default();
         let mut views = FxHashMap::default();
         let mut shapes = FxHashMap::<LabelId, Vec<Work>>::default();
+        let is_sampled = process.definitions().selection.timed_one_in.is_some();
+        let mut launched = FxHashSet::default();
         let Ok(()) = process.for_each_command_with_parts(|found, parts| {
             let (label, queue) = (found.command.label, found.command.queue);
             let work = matches!(
@@ -204,12 +209,18 @@ impl<'t> Groups<'t> {
                 Outcome::Pending => commands.pending += 1,
                 Outcome::Untimed(reason) => {
                     *commands.untimed.entry(reason).or_default() += 1;
+                    if reason == Untimed::NotSampled {
+                        commands.by_size.add_unsampled(found.work);
+                    }
                     commands.unsampled_bytes =
                         commands.unsampled_bytes.saturating_add(found.work.bytes);
                 }
                 Outcome::Timed { duration, placement } => {
                     commands.series.add(index, Lengths::one(duration));
                     all.add(Lengths::one(duration));
+                    if is_sampled && !launched.insert(label) {
+                        commands.by_size.add_warm(found.work, duration);
+                    }
                     commands.bytes = commands.bytes.saturating_add(found.work.bytes);
                     commands.unplaced += u64::from(placement.is_none());
                     if let Some((placement, device)) = placement.zip(device) {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use xputrace_format::Work;
 
 use super::{Commands, Identity, Series};
-use crate::model::Untimed;
+use crate::model::{Lengths, Untimed};
 
 /// Of the timed commands and the unsampled ones together. Only the time is uncertain.
 #[derive(Clone, Copy, Serialize)]
@@ -35,47 +35,71 @@ impl Commands {
     }
 }
 
-/// A size stands for another that is at most this many times as large, or as small.
-const ALIKE: f64 = 2.0;
+/// A group's commands by their size, in classes of half an octave.
+#[derive(Clone, Default)]
+pub struct BySize(BTreeMap<u16, Class>);
 
-/// Each gets the mean of the timed ones of its shape, or else of those of its name that are of
-/// about its size. A first launch is always timed and often slow, so it stands for others only
-/// where nothing else does.
+#[derive(Clone, Copy, Default)]
+struct Class {
+    /// Without each kernel's first launch, which is always timed and often slow.
+    warm: Lengths,
+    unsampled: u64,
+}
+
+impl BySize {
+    pub(super) fn add_warm(&mut self, work: Work, nanos: u64) {
+        self.class(work).warm.add(Lengths::one(nanos));
+    }
+
+    pub(super) fn add_unsampled(&mut self, work: Work) {
+        self.class(work).unsampled += 1;
+    }
+
+    fn class(&mut self, work: Work) -> &mut Class {
+        let factors = work.global_size.into_iter().chain([work.bytes]);
+        let size: f64 = factors.map(|factor| factor.max(1) as f64).product();
+        self.0.entry((2.0 * size.log2()) as u16).or_default()
+    }
+}
+
+/// Each gets the mean of the later timed ones of its shape, or else of its name and about its size.
+/// A first launch stands for others only where nothing else does.
 pub(super) fn add(all: &mut BTreeMap<Identity, Commands>) {
-    if all.values().all(|commands| commands.unsampled() == 0) {
-        return;
-    }
-    let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    for (identity, commands) in all.iter().filter(|it| it.0.layer.is_none() && !it.0.is_bound) {
-        if let Some((work, mean)) = identity.work.zip(mean(&commands.series)) {
-            let sample = (size(work), mean, commands.series.lengths.count as f64);
-            by_name.entry(identity.name.clone()).or_default().push(sample);
+    let mut by_name = BTreeMap::<_, BTreeMap<u16, Lengths>>::new();
+    for (identity, commands) in all.iter().filter(|(_, it)| !it.by_size.0.is_empty()) {
+        let classes = by_name.entry(identity.name.clone()).or_default();
+        for (&size, class) in &commands.by_size.0 {
+            classes.entry(size).or_default().add(class.warm);
         }
     }
-    let of_alike = |identity: &Identity| {
-        let (own, samples) = (size(identity.work?), by_name.get(&identity.name)?);
-        let alike = samples.iter().filter(|(size, ..)| (own / ALIKE..=own * ALIKE).contains(size));
-        let sums = alike.map(|&(_, mean, count)| (mean * count, count));
-        sums.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).map(|(nanos, count)| nanos / count)
-    };
     for (identity, commands) in all.iter_mut().filter(|(_, it)| it.unsampled() > 0) {
-        match mean(&commands.series).or_else(|| of_alike(identity)) {
-            Some(mean) => commands.unsampled_nanos = (mean * commands.unsampled() as f64) as u64,
-            None => commands.unestimated = commands.unsampled(),
+        let Series { lengths, firsts, .. } = &commands.series;
+        let first_nanos = firsts.iter().fold(0, |sum: u64, &nanos| sum.saturating_add(nanos));
+        let later = mean(
+            lengths.total.saturating_sub(first_nanos),
+            lengths.count.saturating_sub(firsts.len() as u64),
+        );
+        // Shapes beyond the limit share a group, whatever their size.
+        let own = |mean: Option<f64>| mean.filter(|_| identity.work.is_some());
+        let (mut nanos, mut estimated) = (0.0, 0);
+        for (&size, class) in &commands.by_size.0 {
+            let near = |reach: u16| {
+                let (classes, mut sum) = (by_name.get(&identity.name)?, Lengths::default());
+                let sizes = size.saturating_sub(reach)..=size + reach;
+                classes.range(sizes).for_each(|(_, warm)| sum.add(*warm));
+                mean(sum.total, sum.count)
+            };
+            let each = own(later).or_else(|| near(0)).or_else(|| near(1));
+            if let Some(each) = each.or(own(mean(lengths.total, lengths.count))) {
+                (nanos, estimated) =
+                    (nanos + each * class.unsampled as f64, estimated + class.unsampled);
+            }
         }
+        (commands.unsampled_nanos, commands.unestimated) =
+            (nanos as u64, commands.unsampled() - estimated);
     }
 }
 
-/// In work items or bytes.
-fn size(work: Work) -> f64 {
-    work.global_size.iter().chain([&work.bytes]).map(|&factor| factor.max(1) as f64).product()
-}
-
-fn mean(Series { lengths, firsts, .. }: &Series) -> Option<f64> {
-    let (total, count) = (lengths.total as f64, lengths.count as f64);
-    let in_firsts: f64 = firsts.iter().map(|&nanos| nanos as f64).sum();
-    match count - firsts.len() as f64 {
-        later @ 1.0.. => Some((total - in_firsts) / later),
-        _ => (lengths.count > 0).then(|| total / count),
-    }
+fn mean(total: u64, count: u64) -> Option<f64> {
+    (count > 0).then(|| total as f64 / count as f64)
 }

@@ -225,6 +225,24 @@ fn a_slow_device_is_not_hidden_by_another_of_its_model() {
 }
 
 #[test]
+fn a_second_device_on_one_side_does_not_merge_group_sizes() {
+    let with_other_groups = |nanos, devices| {
+        let mut trace = USUAL.build();
+        (1..devices).for_each(|id| trace.device(id, "Example GPU", 1_000_000_000, 64));
+        for sequence in 40..50 {
+            let command = later_command(&mut trace, [0, 0], sequence);
+            let start = command.submitted_by.at.0 + 2_000;
+            let mut finished = samples::finished(command, [start, start + nanos]);
+            finished.work.group_size = [8, 8, 1];
+            trace.device_record(DeviceRecord::Finished(finished));
+        }
+        [trace]
+    };
+    let lines = lines(&sides(with_other_groups(MILLI, 1), with_other_groups(2 * MILLI, 2)));
+    assert!(lines[0].starts_with("Regression: axpy 1024x768/8x8 is"), "{lines:?}");
+}
+
+#[test]
 fn graphs_that_were_numbered_in_another_order_are_matched_by_their_hashes() {
     let with_graphs = |names: [&str; 2]| {
         let mut trace = USUAL.build();
